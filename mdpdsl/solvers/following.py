@@ -7,9 +7,9 @@ import numpy as np
 
 from mdpdsl.model.arrays import Floats, Integers
 from mdpdsl.resources.kernels import Kernel
+from mdpdsl.resources.threads import share
 from mdpdsl.solvers.graphs import unsigned
 from mdpdsl.solvers.problem import Problem
-from mdpdsl.solvers.sharing import share
 
 
 class Follower:

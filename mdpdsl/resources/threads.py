@@ -1,0 +1,49 @@
+"""Sharing work between threads. Only compiled kernels gain, since they release the GIL."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from itertools import pairwise
+from typing import Any, TypeVar
+
+R = TypeVar("R")
+
+_WORK_PER_THREAD = 100_000  # Less takes about as long as waking a thread.
+
+
+def worthwhile(threads: int, work: int) -> int:
+    """How many of the threads to use for `work` passes of an inner loop."""
+    return max(min(threads, work // _WORK_PER_THREAD), 1)
+
+
+def ahead(job: Callable[[], R], threads: int) -> Callable[[], R]:
+    """Start a job if there is a second thread. The result, called once, finishes it.
+
+    A job that no thread has taken up by then is run by the caller, so a busy machine or a busy pool
+    costs no waiting.
+    """
+    if threads < 2:
+        return job
+    future = _pool(os.getpid()).submit(job)
+    return lambda: job() if future.cancel() else future.result()
+
+
+def split(first: Any, parts: int) -> list[tuple[int, int]]:
+    """Runs of rows with equal work, given an array that adds up the rows' work."""
+    low, high = int(first[0]), int(first[-1])
+    marks = (first.dtype.type(low + (high - low) * part // parts) for part in range(1, parts))
+    return list(pairwise([0, *(int(first.searchsorted(mark)) for mark in marks), len(first) - 1]))
+
+
+def share(run: Callable[[int, int], R], first: Any, work: int, threads: int) -> list[R]:
+    """Call `run(begin, end)` for a run of rows on each thread."""
+    mine, *others = split(first, worthwhile(threads, work))
+    pending = [ahead(partial(run, *rows), threads) for rows in others]
+    return [run(*mine), *(finish() for finish in pending)]
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork copies no threads."""
+    return ThreadPoolExecutor(os.cpu_count(), "mdpdsl")
