@@ -1,5 +1,6 @@
 """Models of any size that no solver was tuned to, and the files that come from them."""
 
+import pickle
 from collections.abc import Callable
 from functools import cached_property
 from math import isqrt
@@ -86,7 +87,10 @@ def levers(size: int) -> str:
 
 
 class Inputs:
-    """One model and what derives from it, each made when it is first asked for."""
+    """One model and what derives from it, each made when it is first asked for.
+
+    `model` and `solution` are new copies, with nothing that an earlier call worked out and kept.
+    """
 
     def __init__(self, folder: Path, family: Family, objective: str, size: int) -> None:
         folder.mkdir(exist_ok=True)
@@ -94,13 +98,21 @@ class Inputs:
         self.source = folder / "model.mdp"
         self.source.write_text(f"{objective}\n{family(size)}")
 
-    @cached_property
+    @property
     def model(self) -> Any:
-        return mdpdsl.load(self.source)
+        return pickle.loads(self._model)
+
+    @property
+    def solution(self) -> Any:
+        return pickle.loads(self._solution)
 
     @cached_property
-    def solution(self) -> Any:
-        return mdpdsl.solve(self.model)
+    def _model(self) -> bytes:
+        return pickle.dumps(mdpdsl.load(self.source))
+
+    @cached_property
+    def _solution(self) -> bytes:
+        return pickle.dumps(mdpdsl.solve(self.model))
 
     @cached_property
     def arrays(self) -> Any:
@@ -109,7 +121,8 @@ class Inputs:
     @cached_property
     def episodes(self) -> Any:
         """Ten steps for each state."""
-        return mdpdsl.simulate(self.model, self.solution, episodes=self.size // 5, steps=50)
+        solution = self.solution
+        return mdpdsl.simulate(solution.model, solution, episodes=self.size // 5, steps=50)
 
     def file(self, name: str) -> Path:
         """`model.mdp`, `table.*`, `policy.*` and `log.csv` hold that; `out.*` is for writing."""

@@ -1,8 +1,9 @@
 """Time every feature on a small input, a usual one and one ten times that, as a Markdown table.
 
-The command is timed as a whole process, and the library as one call in a warm process. Growth is
-the large input's time and peak memory over the usual one's, in bold beyond fifteen times. Needs
-Linux, to measure the memory of one call. The exit status is 1 if anything failed.
+The command is timed as a whole process, and the library as the best of two or three calls, each on
+a new copy of its input. Growth is the large input's time and peak memory over the usual one's, in
+bold beyond fifteen times. Needs Linux, to measure the memory of one call. The exit status is 1 if
+anything failed.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from fnmatch import fnmatch
 from functools import cache
 from multiprocessing import get_context
@@ -27,6 +29,7 @@ from benchmarks.measuring import Measurement, run_module, with_warm_kernels
 MOST_GROWTH = 15
 # Below these, a figure is noise, so growth is counted from them.
 LEAST_SECONDS, LEAST_MEGABYTES = 0.005, 5
+MOST_RUNS, ENOUGH_SECONDS = 3, 0.7
 
 
 @cache
@@ -41,10 +44,18 @@ def _sized_inputs(row: Row, folder: str, scale: float) -> list[Inputs]:
 
 
 def time_library(name: str, folder: str, scale: float) -> list[Measurement]:
-    calls = [ROWS[name].prepare(given) for given in _sized_inputs(ROWS[name], folder, scale)]
-    for call in calls[1::-1]:  # Imports, and loads or compiles the kernels.
-        call()
-    return [_measure(call) for call in calls]
+    row, inputs = ROWS[name], _sized_inputs(ROWS[name], folder, scale)
+    row.prepare(inputs[1])()  # Imports, and loads or compiles the kernels.
+    return [_best_run(row, given) for given in inputs]
+
+
+def _best_run(row: Row, given: Inputs) -> Measurement:
+    """In a virtual machine, a first run can pay dearly for pages that the host has taken back."""
+    runs = [_measure(row.prepare(given)) for _ in range(2)]
+    while len(runs) < MOST_RUNS and sum(run.seconds for run in runs[1:]) < ENOUGH_SECONDS:
+        runs.append(_measure(row.prepare(given)))
+    best = min(runs, key=lambda run: run.seconds)
+    return replace(best, megabytes=max(run.megabytes for run in runs[1:]))
 
 
 def command_lines(name: str, folder: str, scale: float) -> list[list[str]]:
