@@ -9,6 +9,7 @@ from mdpdsl.resources import progress
 from mdpdsl.resources.kernels import Kernel
 from mdpdsl.solvers.chains import Chain, chain_of
 from mdpdsl.solvers.elimination import Factors, eliminate_dense
+from mdpdsl.solvers.graphs import can_reach
 from mdpdsl.solvers.linear import bicgstab
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.tolerance import size_of
@@ -42,7 +43,7 @@ class Equations:
     effort: Effort = field(default_factory=Effort)
 
     def __post_init__(self) -> None:
-        problem, self._order = self.problem, np.flatnonzero(self.free).astype(np.int32)
+        problem, self._order = self.problem, self._ordered()
         counting = replace(problem, payoffs=np.ones(problem.pair_count))
         arguments = self._order, problem.first_pair[:-1], np.zeros(problem.nodes)
         self._chain, self._scales = chain_of(counting, *arguments)
@@ -63,6 +64,13 @@ class Equations:
         result = np.zeros(self.problem.nodes)
         result[self._order] = self._solve(arrivals[self._order], True, accuracy) * self._scales
         return result
+
+    def _ordered(self) -> Integers:
+        """Nearest the way out first: where the chain drifts there, sparse factors lose little."""
+        nodes = np.flatnonzero(self.free).astype(np.int32)
+        if self.problem.is_small:
+            return nodes
+        return nodes[np.argsort(can_reach(self.problem, ~self.free).depth[nodes], kind="stable")]
 
     def _invert(self) -> Floats:
         chain, size = self._chain, self._chain.size

@@ -130,9 +130,10 @@ class Recurrence:
             rise = self.extended(self.means(excess))
             gains, residual = gains + rise, (excess - rise * steps) * chain.acting
             left = float((np.abs(residual) - noise).max())
-            if not accuracy * min(size_of(gains), 1.0) < left < before / 2:
+            if not (goal := accuracy * min(size_of(gains), 1.0)) < left < before / 2:
                 break
-            bias, before = bias.plus(self.equations.totals(residual, 1e-8)), left
+            change = self.equations.totals(residual, max(goal / left / 16, 1e-8))
+            bias, before = bias.plus(change), left
             if self.equations.effort.is_exact:
                 break
         return gains, bias.plus(-self.extended(self.means(bias.high * steps)))
