@@ -144,12 +144,16 @@ def _count(model: Model, options: Integers, rows: int, limit: int) -> int:
 
 
 def _side_by_side(model: Model, pairs: Integers) -> Policy:
-    """One policy for a model with a copy of each state for every policy given."""
+    """One policy for a model with a copy of each state, and the pairs it uses, for every policy."""
     count, stage = len(pairs), model.transitions
     states, copies = np.divmod(np.arange(model.ended * count), count)
-    kept, sizes = members(model.first_pair, states), np.diff(model.first_pair)[states]
+    rows = pairs.transpose(1, 2, 0).reshape(pairs.shape[1], -1).copy()
+    acting = rows >= 0
+    uses = (np.arange(len(states)) * model.pair_count + rows)[acting]
+    uses, rows[acting] = np.unique(uses, return_inverse=True)
+    users, kept = np.divmod(uses, model.pair_count)
     entries, lengths = members(stage.first_entry, kept), np.diff(stage.first_entry)[kept]
-    columns = stage.columns[entries] * count + np.repeat(np.repeat(copies, sizes), lengths)
+    columns = stage.columns[entries] * count + np.repeat(copies[users], lengths)
     columns = np.minimum(columns, len(states)).astype(np.int32)
     variables = (*model.states.variables, Variable("copy", range(count)))
     codes = [model.states.codes(place)[states] for place in range(len(variables) - 1)]
@@ -157,7 +161,7 @@ def _side_by_side(model: Model, pairs: Integers) -> Policy:
     copied = replace(
         model,
         states=StateSpace(variables, keys, model.states.clocked),
-        first_pair=offsets(sizes),
+        first_pair=offsets(np.bincount(users, minlength=len(states))),
         pair_action=model.pair_action[kept],
         stages=(Stage(offsets(lengths), columns, stage.probabilities[entries], len(states) + 1),),
         rewards=model.rewards[kept],
@@ -167,9 +171,7 @@ def _side_by_side(model: Model, pairs: Integers) -> Policy:
         final_rewards=model.final_rewards[states],
         features={name: amounts[kept] for name, amounts in model.features.items()},
     )
-    rows = pairs.transpose(1, 2, 0).reshape(pairs.shape[1], -1)
-    moved = rows - model.first_pair[states] + copied.first_pair[:-1]
-    return Policy(copied, np.where(rows < 0, -1, moved).astype(np.int32))
+    return Policy(copied, rows)
 
 
 def _by_policy(model: Model, solution: Solution) -> tuple[Floats, Floats]:
