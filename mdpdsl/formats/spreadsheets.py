@@ -20,7 +20,7 @@ _ROWS_WRITTEN_AT_ONCE = 100_000
 _NEEDS_PREFIX = re.compile(r"(?!-\d+(\.\d+)?\Z)'*[=+\-@\s]")
 _NEEDS_SUFFIX = re.compile(r"\s'*\Z")
 _NEEDS_QUOTES = re.compile(r'[,;\t|"\r\n]')
-_NOT_PLAIN = re.compile(r"""[,;|"'=+\-@\s]""")
+_NOT_PLAIN = re.compile(r"""\A['=+\-@]|[,;|"\s]""")
 
 
 class Column(NamedTuple):

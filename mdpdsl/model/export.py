@@ -1,5 +1,6 @@
 """A model as arrays or as a graph, for other libraries."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from mdpdsl.model.arrays import Floats, Integers, owners
 from mdpdsl.model.model import Model
 from mdpdsl.model.states import State, StateSpace
 from mdpdsl.model.variables import spell
+from mdpdsl.resources.collector import collector_paused
 
 
 def to_arrays(model: Model, *, dense: bool = False) -> tuple[list[Any], Floats]:
@@ -44,7 +46,8 @@ def to_arrays(model: Model, *, dense: bool = False) -> tuple[list[Any], Floats]:
     rewards[model.pair_state, model.pair_action] = 0.0 + sign * model.payoffs
     rewards[idle], rewards[count:] = 0.0 + sign * model.final_payoffs[idle, None], 0.0
     # Below the pairs' rows comes one for each state, which leads to that state.
-    rows = vstack([model.transitions.to_scipy(), eye_array(count + 1)], format="csr")[:, :size]
+    rows = vstack([model.transitions.to_scipy(), eye_array(count + 1, format="csr")])
+    rows.resize(model.pair_count + size, size)
     row_of = np.tile(model.pair_count + np.arange(size), (len(model.actions), 1))
     row_of[model.pair_action, model.pair_state] = np.arange(model.pair_count)
     row_of[:, paid] = model.pair_count + model.ended
@@ -62,9 +65,10 @@ def to_networkx(model: Model) -> Any:
 
     listed = Graph.of(model)
     graph, names = nx.MultiDiGraph(**listed.facts), np.array(listed.labels, object)
-    graph.add_nodes_from(zip(names, _records(listed.nodes), strict=True))
-    ends = names[listed.sources], names[listed.successors]
-    graph.add_edges_from(zip(*ends, listed.edges["action"], _records(listed.edges), strict=True))
+    keys = names[listed.sources], names[listed.successors], listed.edges["action"]
+    with collector_paused():
+        graph.add_nodes_from(zip(names, _records(listed.nodes), strict=True))
+        graph.add_edges_from(zip(*keys, _records(listed.edges), strict=True))
     return graph
 
 
@@ -129,6 +133,6 @@ def _labels(states: StateSpace) -> list[str]:
     return list(map(template.format, *columns))
 
 
-def _records(columns: dict[str, Any]) -> list[dict[str, Any]]:
+def _records(columns: dict[str, Any]) -> Iterator[dict[str, Any]]:
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    return [dict(zip(columns, row, strict=True)) for row in rows]
+    return (dict(zip(columns, row, strict=True)) for row in rows)
