@@ -22,6 +22,7 @@ from mdpdsl.model.episodes import Episodes
 from mdpdsl.model.log import Log
 from mdpdsl.model.model import Model
 from mdpdsl.model.objective import Objective
+from mdpdsl.resources.cores import at_most_cores
 from mdpdsl.resources.files import PathLike
 
 if TYPE_CHECKING:
@@ -62,13 +63,15 @@ def imitate(
     features: Listed = None,
     basis: str | None = None,
     iterations: int = 100,
+    threads: int | None = None,
     **reading: Any,
 ) -> "Imitation":
     """A policy that behaves as the episodes do, found without the model's reward.
 
     `method` is `clone` (by counts), `clone-softmax`, `max-margin` or `max-entropy`. `features`
     chooses among the declared ones, `states`, `actions` and `pairs`; `basis` is as for `learn`.
-    With either, `clone` means `clone-softmax`. The other keywords are those of `load_episodes`.
+    With either, `clone` means `clone-softmax`. `threads` never changes the result. The other
+    keywords are those of `load_episodes`.
     """
     from mdpdsl.imitation.methods import imitate_episodes
 
@@ -78,8 +81,9 @@ def imitate(
         method = "clone-softmax"
     if basis and method != "clone-softmax":
         raise OptionError.of("bad-option", f"basis applies to clone-softmax, not to {method}")
-    shown = _nonempty(load_episodes(model, episodes, **reading))
-    result = imitate_episodes(shown, method, wanted, basis, most)
+    with at_most_cores(threads):
+        shown = _nonempty(load_episodes(model, episodes, **reading))
+        result = imitate_episodes(shown, method, wanted, basis, most)
     return replace(result, spell=_reward_lines) if result.reward else result
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdpdsl.api import rules
-from mdpdsl.diagnostics import DataError, OptionError, did_you_mean
+from mdpdsl.diagnostics import DataError, OptionError, Source, did_you_mean
 from mdpdsl.model.model import Model
 from mdpdsl.model.policy import Policy
 from mdpdsl.model.solution import Solution
@@ -46,7 +46,12 @@ def evaluate(
 
 
 def compare(
-    model: Model, *policies: Any, tol: float = 1e-6, trace: bool = False, occupancy: bool = False
+    model: Model,
+    *policies: Any,
+    tol: float = 1e-6,
+    trace: bool = False,
+    occupancy: bool = False,
+    threads: int | None = None,
 ) -> "Comparison":
     """Evaluate policies, say which dominates which, and find what each loses against the optimum.
 
@@ -55,30 +60,36 @@ def compare(
     from mdpdsl.solvers.comparison import compare_solutions, optimum_if_any
     from mdpdsl.solvers.evaluation import evaluate_policy, with_totals
 
-    check_options(model, "auto", tol, trace, None)
+    check_options(model, "auto", tol, trace, threads)
     names, givens = _listed(policies)
     if not givens:
         raise OptionError.of("bad-option", "there are no policies to compare")
     wanted = [isinstance(each, str) and each == "optimal" not in model.policies for each in givens]
-    optimum = solve_model(model, tol=tol) if any(wanted) else None
-    resolved = [
-        as_policy(model, optimum if is_optimal else given)
-        for given, is_optimal in zip(givens, wanted, strict=True)
-    ]
-    evaluations = [
-        evaluate_policy(replace(each, name=name or each.name), tol=tol, trace=trace, totals=False)
-        for name, each in zip(names, resolved, strict=True)
-    ]
-    evaluations = [with_totals(each, occupancy=occupancy) for each in evaluations]
-    return compare_solutions(evaluations, optimum or optimum_if_any(model, tol))
+    with at_most_cores(threads):
+        optimum = solve_model(model, tol=tol) if any(wanted) else None
+        resolved = [
+            as_policy(model, optimum if is_optimal else given)
+            for given, is_optimal in zip(givens, wanted, strict=True)
+        ]
+        evaluations = [
+            evaluate_policy(
+                replace(each, name=name or each.name), tol=tol, trace=trace, totals=False
+            )
+            for name, each in zip(names, resolved, strict=True)
+        ]
+        evaluations = [with_totals(each, occupancy=occupancy) for each in evaluations]
+        return compare_solutions(evaluations, optimum or optimum_if_any(model, tol))
 
 
-def policies(model: Model, *, tol: float = 1e-6, limit: int = 100_000) -> "Ranking":
+def policies(
+    model: Model, *, tol: float = 1e-6, limit: int = 100_000, threads: int | None = None
+) -> "Ranking":
     """Every deterministic policy of a small model, the best first; refuses more than `limit`."""
     from mdpdsl.solvers.ranking import rank_policies
 
-    check_options(model, "auto", tol, False, None)
-    return rank_policies(model, tol, limit)
+    check_options(model, "auto", tol, False, threads)
+    with at_most_cores(threads):
+        return rank_policies(model, tol, limit)
 
 
 def as_policy(model: Model, given: Any, *, tol: float = 1e-6) -> Policy:
@@ -89,7 +100,7 @@ def as_policy(model: Model, given: Any, *, tol: float = 1e-6) -> Policy:
     """
     if isinstance(given, str):
         return _named(model, given, tol)
-    if isinstance(given, os.PathLike):
+    if isinstance(given, os.PathLike | Source):
         return load_policy(model, given)
     if isinstance(getattr(given, "policy", None), Policy):
         given = given.policy
@@ -100,7 +111,7 @@ def as_policy(model: Model, given: Any, *, tol: float = 1e-6) -> Policy:
     return rules.from_function(model, given) if callable(given) else rules.from_array(model, given)
 
 
-def load_policy(model: Model, path: PathLike) -> Policy:
+def load_policy(model: Model, path: PathLike | Source) -> Policy:
     """Read a policy saved as CSV or JSON, matching states and actions by name."""
     from mdpdsl.formats.policies import read_policy
 

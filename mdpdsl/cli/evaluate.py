@@ -8,6 +8,7 @@ import click
 import mdpdsl
 from mdpdsl.cli.options import (
     CountOrAll,
+    PolicyName,
     json_option,
     model_options,
     output_option,
@@ -29,7 +30,7 @@ _OCCUPANCY_UP_TO = 1000
     "--policy",
     "policies",
     multiple=True,
-    metavar="P",
+    type=PolicyName(),
     help="A declared name, uniform, optimal, or a saved file. Give several to compare them.",
 )
 @tol_option

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import mdpdsl
+from mdpdsl.api.imitating import ENDINGS
 from mdpdsl.cli.logs import log_options, size_option
 from mdpdsl.cli.options import (
     Count,
@@ -26,7 +27,7 @@ from mdpdsl.diagnostics import Limits
 @click.option("--thin", type=Count(0), default=10, help="Report pairs with fewer steps (10).")
 @click.option(
     "--endings",
-    type=click.Choice(["terminated", "truncated"]),
+    type=click.Choice(ENDINGS),
     help="How every episode ends, where the log does not say.",
 )
 @click.option("--top", type=CountOrAll(0), default=10, help="How many thin pairs to print (10).")

@@ -1,12 +1,12 @@
 """`mdpsolve imitate`."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 import mdpdsl
+from mdpdsl.api.imitating import METHODS
 from mdpdsl.cli.logs import log_options
 from mdpdsl.cli.options import (
     Count,
@@ -18,7 +18,7 @@ from mdpdsl.cli.options import (
     reading_options,
     threads_option,
 )
-from mdpdsl.cli.terminal import require_certified, show, tell
+from mdpdsl.cli.terminal import is_ascii_only, require_certified, show, tell
 from mdpdsl.diagnostics import OptionError
 
 
@@ -27,7 +27,7 @@ from mdpdsl.diagnostics import OptionError
 @click.argument("episodes")
 @click.option(
     "--method",
-    type=click.Choice(["clone", "clone-softmax", "max-margin", "max-entropy"]),
+    type=click.Choice(METHODS),
     default="clone",
     show_default=True,
 )
@@ -58,8 +58,6 @@ def command(
     from mdpdsl.display.imitation import imitation_summary, render_imitation
     from mdpdsl.display.tables import render_json
 
-    if file == episodes == "-":
-        raise OptionError.of("bad-option", "only one of the files can be standard input")
     if save_mixture and options["method"] != "max-margin":
         raise OptionError.of("bad-option", "`--save-mixture` needs `--method max-margin`")
     if save_reward and options["method"].startswith("clone"):
@@ -76,6 +74,5 @@ def command(
     if as_json:
         show(render_json(imitation_summary(result)))
     else:
-        ascii_only = not (sys.stdout.encoding or "").lower().startswith("utf")
-        show(render_imitation(result, 2**62 if top == "all" else top, ascii_only))
+        show(render_imitation(result, 2**62 if top == "all" else top, is_ascii_only()))
     require_certified(result.certified)

@@ -9,6 +9,7 @@ import mdpdsl
 from mdpdsl.cli.logs import log_options
 from mdpdsl.cli.options import (
     Count,
+    PolicyName,
     json_option,
     model_options,
     output_option,
@@ -42,9 +43,11 @@ _MEASURES = ["value", "reward", "return", "optimal_share", "regret", "error", "s
 @click.option("--lambda", "--trace-decay", "trace_decay", metavar="L", help="For td-lambda (0.8).")
 @click.option("--planning", type=Count(0), help="For dyna-q: updates from memory per step (5).")
 @click.option("--basis", metavar="B", help="features, aggregate(N), tiles(N,M) or polynomial(D).")
-@click.option("--warm-start", metavar="P", help="A policy to begin from.")
-@click.option("--policy", metavar="P", help="For prediction: the policy to estimate.")
-@click.option("--behaviour", "--behavior", metavar="P", help="The policy that makes the episodes.")
+@click.option("--warm-start", type=PolicyName(), help="A policy to begin from.")
+@click.option("--policy", type=PolicyName(), help="For prediction: the policy to estimate.")
+@click.option(
+    "--behaviour", "--behavior", type=PolicyName(), help="The policy that makes the episodes."
+)
 @click.option("--data", metavar="FILE", help="For prediction: episodes to learn from, as CSV.")
 @click.option("--points", type=Count(), default=50, help="Points on each curve (50).")
 @click.option("--top", type=Count(0), default=20, help="How many states to print (20).")

@@ -24,7 +24,7 @@ from mdpdsl.cli.terminal import tell
 from mdpdsl.diagnostics import DataError, Limits, OptionError, Source
 from mdpdsl.display.figures import PICTURE_SUFFIXES, require_matplotlib
 from mdpdsl.resources.cores import at_most_cores
-from mdpdsl.resources.files import SizeLimit, read_source, read_stream
+from mdpdsl.resources.files import SizeLimit, is_stream, read_source, read_stream
 
 if TYPE_CHECKING:
     from mdpdsl.model.model import Model
@@ -66,6 +66,15 @@ class Fraction(click.FloatRange):
         return number
 
 
+class PolicyName(click.ParamType):  # type: ignore[type-arg]
+    """The name or the file of a policy; `-` becomes the text on standard input."""
+
+    name = "P"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return read_input(value, Limits(), "max_data_bytes") if value == "-" else value
+
+
 class OutputPath(click.ParamType):  # type: ignore[type-arg]
     """A file to write, refused at once if it cannot be written or has none of the suffixes."""
 
@@ -78,7 +87,7 @@ class OutputPath(click.ParamType):  # type: ignore[type-arg]
         if value == "-":
             self.fail("give a file's name; `-` stands only for standard input.", param, ctx)
         path = Path(value)
-        is_device = path.exists() and not path.is_file()
+        is_device = is_stream(path)
         folder = path.resolve().parent
         if path.is_dir():
             reason = "it is a folder"
@@ -213,9 +222,13 @@ def load_model(file: str, reading: dict[str, Any]) -> "Model":
 
 
 def read_input(file: str, limits: Limits, limit: SizeLimit = "max_source_bytes") -> Source:
-    if file == "-":
-        return read_stream("<stdin>", sys.stdin.buffer, limits, limit)
-    return read_source(file, limits, limit)
+    if file != "-":
+        return read_source(file, limits, limit)
+    noted = click.get_current_context().meta
+    if noted.get("has read standard input"):
+        raise OptionError.of("bad-option", "only one of the files can be standard input")
+    noted["has read standard input"] = True
+    return read_stream("<stdin>", sys.stdin.buffer, limits, limit)
 
 
 def _read_settings(settings: Sequence[str]) -> dict[str, object]:
@@ -249,11 +262,11 @@ def _refuse_overwrites() -> None:
     """No output may be a file that the command line names in any other place."""
     context = click.get_current_context()
     named = [
-        (parameter, Path("/dev/stdin" if value == "-" else value))
+        (parameter, Path("/dev/stdin" if value == "-" or isinstance(value, Source) else value))
         for parameter in context.command.params
         for given in [context.params.get(parameter.name or "")]
         for value in (given if isinstance(given, tuple) else [given])
-        if isinstance(value, str | Path)
+        if isinstance(value, str | Path | Source)
     ]
     for writer, output in named:
         if isinstance(writer.type, OutputPath) and any(

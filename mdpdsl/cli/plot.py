@@ -8,6 +8,7 @@ import click
 import mdpdsl
 from mdpdsl.cli.options import (
     Count,
+    PolicyName,
     json_option,
     model_options,
     picture_option,
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 )
 @click.option("--depth", type=Count(), help="Steps in a backup tree.")
 @click.option("--step", type=Count(0), help="Under a horizon, the step to draw.")
-@click.option("--policy", metavar="P", help="A declared name, `uniform` or a saved file.")
+@click.option("--policy", type=PolicyName(), help="A declared name, `uniform` or a saved file.")
 @tol_option
 @json_option
 @threads_option

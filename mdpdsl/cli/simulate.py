@@ -8,6 +8,7 @@ import click
 import mdpdsl
 from mdpdsl.cli.options import (
     Count,
+    PolicyName,
     json_option,
     load_model,
     output_option,
@@ -21,7 +22,7 @@ from mdpdsl.cli.terminal import require_certified, show, tell
 @click.command()
 @click.argument("file")
 @click.option(
-    "--policy", metavar="P", help="A declared name, uniform, a file, or optimal (default)."
+    "--policy", type=PolicyName(), help="A declared name, uniform, a file, or optimal (default)."
 )
 @click.option("--episodes", type=Count(), default=100, show_default=True, help="How many to draw.")
 @click.option("--steps", type=Count(), help="Truncate each episode after this many steps.")

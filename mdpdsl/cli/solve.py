@@ -1,6 +1,5 @@
 """`mdpsolve solve`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -16,8 +15,9 @@ from mdpdsl.cli.options import (
     threads_option,
     tol_option,
 )
-from mdpdsl.cli.terminal import require_certified, show, tell
+from mdpdsl.cli.terminal import is_ascii_only, require_certified, show, tell
 from mdpdsl.diagnostics import MdpError, OptionError
+from mdpdsl.model.objective import METHODS
 
 if TYPE_CHECKING:
     from mdpdsl.model.model import Model
@@ -29,7 +29,7 @@ Some = int | Literal["all"] | None
 @click.command()
 @click.option(
     "--method",
-    type=click.Choice(["auto", "vi", "pi", "mpi", "lp"], case_sensitive=False),
+    type=click.Choice(METHODS, case_sensitive=False),
     default="auto",
     help="The fastest, or value, policy or modified policy iteration, or a linear program.",
 )
@@ -78,8 +78,7 @@ def show_solution(
     else:
         from mdpdsl.display.solutions import render_solution
 
-        ascii_only = not (sys.stdout.encoding or "utf").lower().startswith("utf")
-        show(render_solution(solution, top=top, steps=steps, q=q, ascii_only=ascii_only))
+        show(render_solution(solution, top=top, steps=steps, q=q, ascii_only=is_ascii_only()))
 
 
 def steps_shown(model: "Model", step: Some) -> range:

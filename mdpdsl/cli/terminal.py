@@ -25,6 +25,11 @@ def show(text: str | Iterable[str]) -> None:
     print(flush=True)
 
 
+def is_ascii_only() -> bool:
+    """Whether standard output may be unable to show arrows and the like."""
+    return not (sys.stdout.encoding or "utf").lower().startswith("utf")
+
+
 def show_model(pieces: Iterable[str]) -> None:
     """Print the text of a model, which is UTF-8 in every locale."""
     _display.clear()

@@ -23,7 +23,7 @@ from mdpdsl.model.model import Model
 from mdpdsl.model.policy import Policy
 from mdpdsl.model.solution import Solution
 from mdpdsl.model.variables import Variable, spell
-from mdpdsl.resources.files import PathLike, read_source, whole_file
+from mdpdsl.resources.files import PathLike, read_source, require_suffix, whole_file
 
 if TYPE_CHECKING:
     from mdpdsl.solvers.ranking import Ranking
@@ -74,14 +74,14 @@ def write_ranking(ranking: "Ranking", path: PathLike) -> None:
     write_sheet(path, ranking.columns())
 
 
-def read_policy(model: Model, path: PathLike) -> Policy:
+def read_policy(model: Model, path: PathLike | Source) -> Policy:
     """Read what the writers wrote, or a sheet with a `probability` column and a row per action."""
     cells = len(model.states) * (len(model.states.variables) + 2) + 2 * model.pair_count
     size = _BYTES_PER_CELL * cells * (1 + (model.objective.horizon or 0))
     limits = Limits(max_data_bytes=max(size, DEFAULT_LIMITS.max_data_bytes))
-    source = read_source(path, limits, "max_data_bytes")
+    source = path if isinstance(path, Source) else read_source(path, limits, "max_data_bytes")
     table: Sheet | _JsonTable
-    if Path(path).suffix.lower() == ".json" or re.match(r'\s*\{\s*"', source.text):
+    if source.name.lower().endswith(".json") or re.match(r'\s*\{\s*"', source.text):
         table = _JsonTable.parse(source)
     else:
         names = [variable.name for variable in model.states.variables]
@@ -89,7 +89,7 @@ def read_policy(model: Model, path: PathLike) -> Policy:
         ranged = [each.name for each in model.states.variables if isinstance(each.values, range)]
         numeric = [*ranged, *{"step", "value", "probability"}.difference(names)]
         table = read_sheet(source, expect=[*names, "action", *chances], numeric=numeric)
-    agent = Agent(model, Path(path).name, table.span)
+    agent = Agent(model, Path(source.name).name, table.span)
     columns = [_variable_column(table, variable) for variable in agent.view.variables]
     states, steps = agent.states(columns, len(table)), _steps(agent, table)
     rows, actions, weights = _actions(agent, table)
@@ -98,10 +98,8 @@ def read_policy(model: Model, path: PathLike) -> Policy:
 
 
 def _write(path: PathLike, policy: Policy, facts: Mapping[str, Any], columns: Columns) -> None:
-    suffix = Path(path).suffix.lower()
-    if suffix not in SUFFIXES and not (Path(path).exists() and not Path(path).is_file()):
-        raise OptionError.of("bad-option", f"{path} must end in one of {', '.join(SUFFIXES)}")
-    if suffix != ".json":
+    require_suffix(path, SUFFIXES)
+    if Path(path).suffix.lower() != ".json":
         write_sheet(path, columns)
         return
     dumps = partial(json.dumps, allow_nan=False)

@@ -15,6 +15,8 @@ from mdpdsl.formats.numerals import decimal_mark, is_ambiguous, read_numerals
 from mdpdsl.model.arrays import Floats, Integers
 from mdpdsl.resources.files import PathLike, read_source, whole_file
 
+SHEET_SUFFIXES = (".csv", ".tsv")
+
 _ROWS_WRITTEN_AT_ONCE = 100_000
 # An apostrophe keeps a spreadsheet from running a name as a formula, and us from trimming it.
 _NEEDS_PREFIX = re.compile(r"(?!-\d+(\.\d+)?\Z)'*[=+\-@\s]")

@@ -1,7 +1,9 @@
-"""What is optimised. Loads no NumPy, because the front end builds these."""
+"""What is optimised, and by which methods. Loads no NumPy, because the front end uses these."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+METHODS = ("auto", "vi", "pi", "mpi", "lp")
 
 
 class Constraint(NamedTuple):

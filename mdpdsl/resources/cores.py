@@ -20,7 +20,8 @@ def usable_cores() -> list[int]:
 @contextmanager
 def at_most_cores(count: int | None) -> Iterator[None]:
     """Limit every solve that the calling thread starts within the block; None changes nothing."""
-    token = _most.set(count or _most.get())
+    check_core_count("threads", count)
+    token = _most.set(int(count) if count else _most.get())
     try:
         yield
     finally:

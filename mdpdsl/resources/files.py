@@ -1,12 +1,13 @@
 """Reading users' files, writing results whole, and finding the bundled and cache folders."""
 
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from mdpdsl.diagnostics import DEFAULT_LIMITS, DataError, Limits, Source
+from mdpdsl.diagnostics import DEFAULT_LIMITS, DataError, Limits, OptionError, Source
 
 PathLike = str | os.PathLike[str]
 SizeLimit = Literal["max_source_bytes", "max_data_bytes"]
@@ -53,29 +54,72 @@ def read_stream(name: str, stream: BinaryIO, limits: Limits, limit: SizeLimit) -
         ) from None
 
 
+def is_stream(path: PathLike) -> bool:
+    """Whether `path` is a device, a pipe, or the file that this process prints to."""
+    path = Path(path)
+    return path.exists() and not path.is_dir() and bool(_descriptor(path) or not path.is_file())
+
+
+def require_suffix(path: PathLike, suffixes: Sequence[str]) -> None:
+    """A stream needs no suffix, and gets the format of the first."""
+    if Path(path).suffix.lower() not in suffixes and not is_stream(path):
+        raise OptionError.of("bad-option", f"{path} must end in one of {', '.join(suffixes)}")
+
+
 @contextmanager
 def whole_file(path: PathLike) -> Iterator[Path]:
     """Yield a draft path with the same suffix, which becomes `path` only if the block succeeds."""
     try:
-        if Path(path).exists() and not Path(path).is_file():
+        if not is_stream(path):
+            yield from _replacing(Path(path).resolve())
+        elif Path(path).is_file():
+            yield from _printing(Path(path))
+        else:
             yield Path(path)  # A device or a pipe must be written to, not replaced.
-            return
-        target = Path(path).resolve()
-        draft = target.with_name(f".draft-{os.urandom(6).hex()}{target.suffix}")
-        _drafts.add(draft)
-        try:
-            draft.touch(target.stat().st_mode if target.exists() else 0o666)
-            yield draft
-            if target.exists():
-                with suppress(OSError):  # Some file systems have no modes.
-                    draft.chmod(target.stat().st_mode)  # The umask took bits away.
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-            _drafts.discard(draft)
     except OSError as error:
         reason = error.strerror or error
         raise DataError.of("cannot-write", f"cannot write {path}: {reason}") from None
+
+
+def _replacing(target: Path) -> Iterator[Path]:
+    with _draft(target, target.stat().st_mode if target.exists() else 0o666) as draft:
+        yield draft
+        with suppress(OSError):  # The target may be new, and some file systems have no modes.
+            draft.chmod(target.stat().st_mode)  # The umask took bits away.
+        draft.replace(target)
+
+
+def _printing(target: Path) -> Iterator[Path]:
+    """To replace the file, or to open it anew, would lose what else is printed there."""
+    from shutil import copyfileobj
+    from tempfile import gettempdir
+
+    with _draft(Path(gettempdir(), target.name), 0o600) as draft:
+        yield draft
+        sys.stdout.flush()
+        with draft.open("rb") as text, os.fdopen(os.dup(_descriptor(target)), "wb") as stream:
+            copyfileobj(text, stream)
+
+
+@contextmanager
+def _draft(beside: Path, mode: int) -> Iterator[Path]:
+    draft = beside.with_name(f".draft-{os.urandom(6).hex()}{beside.suffix}")
+    _drafts.add(draft)
+    try:
+        draft.touch(mode)
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+        _drafts.discard(draft)
+
+
+def _descriptor(path: Path) -> int:
+    """That of standard output or error, if the shell has pointed it at `path`; otherwise 0."""
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return 0
 
 
 def discard_drafts() -> None:

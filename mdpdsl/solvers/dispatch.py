@@ -6,10 +6,10 @@ import numpy as np
 
 from mdpdsl.diagnostics import OptionError, did_you_mean
 from mdpdsl.model.model import Model
+from mdpdsl.model.objective import METHODS
 from mdpdsl.model.solution import Solution
 from mdpdsl.resources.cores import check_core_count, usable_cores
 
-METHODS = ("auto", "vi", "pi", "mpi", "lp")
 MAX_TRACED_STATES = 1000
 
 

@@ -14,9 +14,8 @@ from time import monotonic
 from typing import BinaryIO
 
 from mdpdsl.diagnostics import DataError
-from mdpdsl.formats.sweeps import is_device
 from mdpdsl.resources import progress
-from mdpdsl.resources.files import PathLike, cache_folder
+from mdpdsl.resources.files import PathLike, cache_folder, is_stream
 from mdpdsl.sweeps.points import Answer
 from mdpdsl.sweeps.study import Point
 
@@ -58,7 +57,7 @@ class Journal:
 @contextmanager
 def open_journal(fingerprint: str, output: PathLike | None) -> Iterator[Journal]:
     """Beside the output, to stay; with no output, in the user's cache until the sweep ends."""
-    is_lasting = output is not None and not is_device(output)
+    is_lasting = output is not None and not is_stream(output)
     try:
         path = Path(f"{output}.journal") if is_lasting else _cache() / f"{fingerprint[:32]}.journal"
         file = path.open("a+b", buffering=0)

@@ -87,6 +87,9 @@ def prepare(
     parameters = _parameters(model, kind, reading) if isinstance(model, Source) else []
     options = {name: values for name, values in axes.items() if name not in parameters}
     options.pop("discount", None)
+    texts = {name: value for name, value in learning.items() if isinstance(value, Source)}
+    files |= {source.name: source.text.encode() for source in texts.values()}
+    learning = {**learning, **{name: source.name for name, source in texts.items()}}
     learning = {name: plain(value) for name, value in learning.items() if value is not None}
     if "algo" in options or "algo" in learning:
         _require_learnable(options, learning, parameters)

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from mdpdsl.diagnostics import DEFAULT_LIMITS, Limits, OptionError, Source
-from mdpdsl.formats.sweeps import require_table_path, write_sweep
+from mdpdsl.formats.spreadsheets import SHEET_SUFFIXES
+from mdpdsl.formats.sweeps import write_sweep
 from mdpdsl.model.sweep import Sweep
 from mdpdsl.resources.cores import check_core_count, usable_cores
-from mdpdsl.resources.files import PathLike
+from mdpdsl.resources.files import PathLike, require_suffix
 from mdpdsl.sweeps.axes import read_axes
 from mdpdsl.sweeps.cluster import check_cluster, cluster_workers
 from mdpdsl.sweeps.journal import open_journal
@@ -87,7 +88,7 @@ def _check_places(jobs: object, threads: object, cluster: object) -> None:
 
 
 def _check_output(output: PathLike, study: Study) -> None:
-    require_table_path(output)
+    require_suffix(output, SHEET_SUFFIXES)
     if Path(output).is_file() and any(map(Path(output).samefile, study.files)):
         message = f"writing {output} would overwrite a file that this sweep reads"
         raise OptionError.of("bad-option", message, hint="choose another name for the output")

@@ -11,7 +11,7 @@ from mdpdsl.model.notation import counted
 from mdpdsl.model.sweep import Sweep
 from mdpdsl.model.variables import spell
 from mdpdsl.resources import progress
-from mdpdsl.resources.files import PathLike
+from mdpdsl.resources.files import PathLike, is_stream
 from mdpdsl.sweeps.journal import Journal
 from mdpdsl.sweeps.points import Outcome
 from mdpdsl.sweeps.study import Point, Study
@@ -49,7 +49,7 @@ class Tally:
             progress.announce(f"resuming: {self._done()} finished before")
         elif self._is_stale:
             progress.announce("starting afresh: the model, the options or the points have changed")
-        if output is not None and Path(output).is_file():
+        if output is not None and Path(output).is_file() and not is_stream(output):
             progress.announce(f"{output} will be replaced when the sweep ends")
         self._report()
 

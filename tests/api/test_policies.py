@@ -1,11 +1,14 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 
 import mdpdsl
 from mdpdsl.api.policies import as_policy
+from mdpdsl.resources.cores import usable_cores
 from mdpdsl.resources.files import bundled
+from mdpdsl.solvers import dispatch
 
 CORRIDOR = mdpdsl.load(bundled("models") / "corridor.mdp")
 TIMED = """
@@ -111,3 +114,17 @@ def test_policies_that_break_a_bound_rank_last():
     ranking = mdpdsl.policies(model)
     assert ranking.within_bounds[0] and not ranking.within_bounds[-1]
     assert ranking.start_values[0] < mdpdsl.solve(model).start_value < ranking.start_values.max()
+
+
+@pytest.mark.parametrize("name", ["compare", "policies", "imitate"])
+def test_threads_limits_every_solve(name, monkeypatch):
+    # A small model without a horizon is imitated with no solver.
+    text = mdpdsl.example("forest") + "horizon 2\n" * (name == "imitate")
+    model, seen = mdpdsl.loads(text), set()
+    given = {"compare": ["optimal"], "imitate": [mdpdsl.simulate(model), "max-margin"]}
+    call, cores = partial(getattr(mdpdsl, name), model, *given.get(name, ())), usable_cores
+    monkeypatch.setattr(dispatch, "usable_cores", lambda: seen.add(len(cores())) or cores())
+    call(threads=1)
+    assert seen == {1}
+    with pytest.raises(mdpdsl.OptionError, match="threads must be"):
+        call(threads=0)

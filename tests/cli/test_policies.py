@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 
@@ -42,3 +44,26 @@ def test_totals_with_no_limit_are_ranked_too(mdpsolve):
 def test_too_many_policies_are_refused_with_their_count(mdpsolve):
     ran = mdpsolve("policies", "gridworld4x4.mdp")
     assert ran.status == 1 and f"{4**14:,} deterministic policies" in ran.err
+
+
+@pytest.mark.parametrize("saved", ["best.csv", "best.json"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "evaluate",
+        "simulate",
+        "learn --algo td0 --steps 100",
+        "sweep --algo td0 --steps 100 --over seed=1,2",
+    ],
+)
+def test_a_policy_comes_from_standard_input(mdpsolve, saved, line):
+    mdpsolve("forest.mdp", "-o", saved)
+    line = *line.split(), "forest.mdp", "--policy"
+    piped = mdpsolve(*line, "-", text=Path(saved).read_text())
+    assert piped.status == 0
+    assert piped.out.replace("<stdin>", saved).split() == mdpsolve(*line, saved).out.split()
+
+
+def test_standard_input_is_read_only_once(mdpsolve):
+    ran = mdpsolve("evaluate", "-", "--policy", "-", text=Path("forest.mdp").read_text())
+    assert ran.status == 2 and "only one of the files" in ran.err

@@ -155,3 +155,14 @@ def test_version_and_help(mdpsolve):
     assert "version 0." in mdpsolve("--version").out
     assert "Commands:" in mdpsolve().out
     assert "--method" in mdpsolve("help", "solve").out
+
+
+@pytest.mark.parametrize("mode", ["w", "a"])
+def test_an_output_sent_to_redirected_standard_output_loses_nothing(mode):
+    Path("log").write_text("earlier\n")
+    line = "corridor.mdp", "-o", "/dev/stdout"
+    with Path("log").open(mode) as log:
+        assert finish(start(*line, stdout=log))[0] == 0
+    piped = finish(start(*line))[1].decode()
+    assert "state,value,action" in piped and "2 states" in piped
+    assert Path("log").read_text() == "earlier\n" * (mode == "a") + piped
