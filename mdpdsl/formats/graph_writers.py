@@ -14,7 +14,7 @@ from mdpdsl.formats.listing import cannot_express, distinct_labels
 from mdpdsl.model.export import Graph
 from mdpdsl.model.model import Model
 from mdpdsl.model.variables import spell
-from mdpdsl.resources.files import PathLike, whole_file
+from mdpdsl.resources.files import PathLike, whole_text
 
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _XML_ESCAPES = {ord(mark): f"&#{ord(mark)};" for mark in '&<>"\t\n\r'}
@@ -38,7 +38,7 @@ def write_dot(model: Model, path: PathLike) -> None:
 
 
 def _write(path: PathLike, lines: Iterable[str]) -> None:
-    with whole_file(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
+    with whole_text(path) as file:
         file.writelines(lines)
 
 

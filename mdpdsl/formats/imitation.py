@@ -6,7 +6,7 @@ from typing import Any
 from mdpdsl.diagnostics import OptionError
 from mdpdsl.formats.policies import write_policy
 from mdpdsl.formats.writers import write_model
-from mdpdsl.resources.files import PathLike, whole_file
+from mdpdsl.resources.files import PathLike, whole_text
 
 
 def write_imitation(
@@ -18,8 +18,8 @@ def write_imitation(
         return
     if result.reward is None:
         raise OptionError.of("bad-option", f"{result.method} recovers no reward to save")
-    with whole_file(path) as draft:
-        draft.write_text(result.reward_lines, encoding="utf-8", newline="\n")
+    with whole_text(path) as file:
+        file.write(result.reward_lines)
 
 
 def write_fit(fitted: Any, path: PathLike, **options: Any) -> None:

@@ -23,7 +23,7 @@ from mdpdsl.model.model import Model
 from mdpdsl.model.policy import Policy
 from mdpdsl.model.solution import Solution
 from mdpdsl.model.variables import Variable, spell
-from mdpdsl.resources.files import PathLike, read_source, require_suffix, whole_file
+from mdpdsl.resources.files import PathLike, read_source, require_suffix, whole_text
 
 if TYPE_CHECKING:
     from mdpdsl.solvers.ranking import Ranking
@@ -104,7 +104,7 @@ def _write(path: PathLike, policy: Policy, facts: Mapping[str, Any], columns: Co
         return
     dumps = partial(json.dumps, allow_nan=False)
     heading = {"format": FORMAT, "version": VERSION, "model": policy.model.name, **facts}
-    with whole_file(path) as draft, draft.open("w", encoding="ascii") as file:
+    with whole_text(path) as file:
         file.write(dumps(heading, indent=2).removesuffix("\n}") + ',\n  "columns": {')
         for place, (name, column) in enumerate(columns.items()):
             file.write(f"{',' * bool(place)}\n    {dumps(name)}: {dumps(_strict(column))}")
@@ -139,7 +139,7 @@ class _JsonTable:
             hint = "save one with `mdpsolve solve FILE -o policy.json`"
             raise DataError.of("bad-data", f"{source.name} is not a saved policy", hint=hint)
         if data.get("version") != VERSION:
-            message = f"{source.name} has format version {data.get('version')}, not {VERSION}"
+            message = f"{source.name} has format version {data.get('version')!r}, not {VERSION}"
             raise DataError.of("unsupported", message, hint="upgrade mdpdsl")
         columns = data.get("columns")
         lists = isinstance(columns, dict) and all(type(each) is list for each in columns.values())

@@ -13,7 +13,7 @@ from mdpdsl.diagnostics import DEFAULT_LIMITS, DataError, Limits, Source, Span, 
 from mdpdsl.formats.cells import Cells, Layout, filled_rows, find_layout, folded
 from mdpdsl.formats.numerals import decimal_mark, is_ambiguous, read_numerals
 from mdpdsl.model.arrays import Floats, Integers
-from mdpdsl.resources.files import PathLike, read_source, whole_file
+from mdpdsl.resources.files import PathLike, read_source, whole_text
 
 SHEET_SUFFIXES = (".csv", ".tsv")
 
@@ -181,7 +181,7 @@ def write_sheet(path: PathLike, columns: Mapping[str, Any]) -> None:
     spelt = [_spell_column(column) for column in columns.values()]
     count = max((len(codes) for codes, _ in spelt), default=0)
     separator = "\t" if str(path).lower().endswith(".tsv") else ","
-    with whole_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with whole_text(path) as file:
         file.write(separator.join(map(_guarded, columns)) + "\n")
         for first in range(0, count, _ROWS_WRITTEN_AT_ONCE):
             rows = slice(first, first + _ROWS_WRITTEN_AT_ONCE)

@@ -15,7 +15,7 @@ from mdpdsl.formats.unrolling import with_known_moves
 from mdpdsl.model.arrays import Floats, owners
 from mdpdsl.model.model import Model
 from mdpdsl.model.outcomes import OutcomeStage
-from mdpdsl.resources.files import PathLike, whole_file
+from mdpdsl.resources.files import PathLike, whole_text
 from mdpdsl.syntax.tables import mdp_tables
 
 Texts = NDArray[np.object_]
@@ -39,7 +39,7 @@ def write_table(
     model: Model, path: PathLike, *, header: str = "", comments: Sequence[str] | None = None
 ) -> None:
     """Write `table_text`."""
-    with whole_file(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
+    with whole_text(path) as file:
         file.writelines(table_text(model, header=header, comments=comments))
 
 

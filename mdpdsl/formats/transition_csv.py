@@ -130,6 +130,7 @@ def read_transitions(
         warnings=(
             *_unread_columns(table),
             *_guessed_terminals(table, names, guessed, successors),
+            *_stray_rows(table, model, ~acting, sources, successors),
             *_twins(table, "state", names, sources),
             *_twins(table, "action", actions, choices),
         ),
@@ -281,6 +282,19 @@ def _twins(table: _Table, role: str, names: Sequence[Value], places: Integers) -
             "bad-data", message, span, "if they are one, spell them alike", severity="warning"
         )
     ]
+
+
+def _stray_rows(
+    table: _Table, model: Model, idle: Flags, sources: Integers, successors: Integers
+) -> list[Diagnostic]:
+    """A note below the table looks like a terminal state, but nothing leads to it."""
+    rows = np.flatnonzero(idle & (model.start[sources] == 0))
+    if not len(rows := rows[~np.isin(sources[rows], successors)]):
+        return []
+    name, span = model.states.label(sources[rows[0]]), table.sheet.span(rows[0])
+    message = f"`{name}` is read as a terminal state, but nothing leads to it"
+    hint = "if this row is a note, remove it"
+    return [Diagnostic("bad-data", message, span, hint, severity="warning")]
 
 
 def _guessed_terminals(

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, TextIO
 
 from mdpdsl.diagnostics import DEFAULT_LIMITS, DataError, Limits, OptionError, Source
 
@@ -79,6 +79,13 @@ def whole_file(path: PathLike) -> Iterator[Path]:
     except OSError as error:
         reason = error.strerror or error
         raise DataError.of("cannot-write", f"cannot write {path}: {reason}") from None
+
+
+@contextmanager
+def whole_text(path: PathLike) -> Iterator[TextIO]:
+    """As `whole_file`, but open for UTF-8 text, with the same line ends on every system."""
+    with whole_file(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
+        yield file
 
 
 def _replacing(target: Path) -> Iterator[Path]:

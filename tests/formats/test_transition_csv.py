@@ -56,6 +56,11 @@ def test_names_that_are_nearly_alike():
     assert "`A`" in refusal(read, HEAD + "a,go,a,0.5,0\nA,go,a,0.5,0\n").hint
 
 
+def test_a_note_below_the_table_is_not_silently_a_state():
+    (stray,) = read(HEAD + "a,go,b,1,0\nb\nSource: our survey\n").warnings
+    assert "`Source: our survey`" in stray.message and stray.span.line == 4
+
+
 def test_guesses_are_told():
     unread, terminal = read(
         HEAD.replace("\n", ",rewrd\n") + "a,go,a,1,0\na,stop,b,1,0,5\n"

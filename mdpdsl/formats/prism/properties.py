@@ -10,7 +10,7 @@ from mdpdsl.resources.files import read_source
 
 DEFAULT_MARK = "// property: "
 
-_DEFAULT = re.compile(rf"^{DEFAULT_MARK}(.*[\])])[ \t;]*\r?$", re.MULTILINE)
+_DEFAULT = re.compile(rf"(?<![^\r\n]){DEFAULT_MARK}([^\r\n]*[\])])[ \t;]*(?![^\r\n])")
 _PIECE = re.compile(r'//[^\r\n]*|"[^"\r\n]*"|\w+|\S')
 _DECLARATION = re.compile(r"(const|label|formula)\b")
 _NAME = re.compile(r'"([^"\r\n]*)"\s*:\s*')

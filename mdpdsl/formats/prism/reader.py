@@ -22,7 +22,7 @@ Kind = TypeVar("Kind", bound=tree.Node)
 
 def looks_like_prism(text: str) -> bool:
     """Whether a module opens a line and later ends, outside comments of either language."""
-    code = re.sub(r"//.*|#.*", "", text)
+    code = re.sub(r"(//|#)[^\r\n]*", "", text)
     return bool(
         re.search(r"\bmodule\s+\w+\s*(=|\w+\s*:|\[|endmodule)", code)
         and re.search(r"\bendmodule\b", code)

@@ -12,7 +12,7 @@ from mdpdsl.formats.prism.questions import Question, identifiers, pose, require_
 from mdpdsl.model.arrays import Flags, Floats
 from mdpdsl.model.model import Model
 from mdpdsl.model.variables import spell
-from mdpdsl.resources.files import PathLike, whole_file
+from mdpdsl.resources.files import PathLike, whole_text
 
 Texts = NDArray[np.object_]
 
@@ -37,7 +37,7 @@ def write_prism(model: Model, path: PathLike) -> None:
         _structures(model, question, heads, numbers),
         _legend(model, numbers),
     )
-    with whole_file(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
+    with whole_text(path) as file:
         for section in sections:
             file.writelines(section)
 

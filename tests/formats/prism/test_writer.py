@@ -91,6 +91,13 @@ def test_features_come_back(tmp_path):
     assert mdpdsl.load(written(model, tmp_path)).features["high"] == approx(model.features["high"])
 
 
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_the_property_is_found_with_any_line_ends(tmp_path, end):
+    model = mdpdsl.loads(MODELS["discounted"])
+    text = written(model, tmp_path).read_text().replace("\n", end)
+    assert value(mdpdsl.loads(text)) == approx(value(model))
+
+
 def test_a_name_cannot_pose_as_the_property(tmp_path):
     model = mdpdsl.loads(MODELS["discounted"])
     disguised = replace(model, name="\n// property: Pmax=? [ F true ]\n")
