@@ -5,12 +5,16 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mdpdsl.compiler import opcodes as op
 from mdpdsl.diagnostics import Diagnostic, Limits, Span
 from mdpdsl.model.arrays import Floats, Integers
 from mdpdsl.model.variables import Value
 from mdpdsl.semantics.program import Local, Type
+
+_NO_PUT = (-1, 0, 0, 0)
+_NEVER_GO_ON = [op.JUMP_TO, op.SWITCH, op.NEXT_CASE, op.NEXT_NODE, op.BACKTRACK, op.EMIT]
 
 
 class Label:
@@ -42,7 +46,7 @@ class FaultSite(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Routine:
-    code: Integers  # uint32 (instructions, 4)
+    code: NDArray[np.uint32]  # (instructions, 4)
     memory: Integers
     faults: dict[int, FaultSite]
     spans: Sequence[Span | None]  # What each instruction was written for.
@@ -62,6 +66,7 @@ class Assembler:
     _words: dict[int, int | Label] = field(default_factory=dict)
     _tables: dict[int, Integers] = field(default_factory=dict)
     _constants: dict[int | Label, int] = field(default_factory=dict)
+    _last_put: tuple[int, int, int, int] = _NO_PUT
 
     def emit(
         self,
@@ -85,8 +90,17 @@ class Assembler:
         self.emit(operation, register, b, c, fault)
         return register
 
+    def put(self, address: int, field: int, spelt: int) -> None:
+        """Set some bits of a word. Several such in a row make one instruction."""
+        if self._last_put[:2] == (len(self.code), address):
+            self.code.pop()
+            self._spans.pop()
+            field, spelt = self._last_put[2] | field, self._last_put[3] & ~field | spelt
+        self.emit(op.PUT, address, self.constant(~field), self.constant(spelt))
+        self._last_put = len(self.code), address, field, spelt
+
     def place(self, label: Label) -> None:
-        label.pc = len(self.code)
+        label.pc, self._last_put = len(self.code), _NO_PUT
 
     def reserve(self, count: int = 1) -> int:
         """New registers. None is reused, so backtracking finds earlier values as it left them."""
@@ -121,8 +135,21 @@ class Assembler:
         for first, table in self._tables.items():
             memory[first : first + len(table)] = table
         code = np.array([(name, resolve(a), b, c) for name, a, b, c in self.code], np.uint32)
-        memory[[op.HEAP, op.TOP, op.OPTIONS]] = self.size
-        return Routine(code, memory, self._faults, self._spans, self.heap_reserve)  # type: ignore[arg-type]
+        _shorten_jumps(code, self._spans)
+        return Routine(code, memory, self._faults, self._spans, self.heap_reserve)
+
+
+def _shorten_jumps(code: NDArray[np.uint32], spans: list[Span | None]) -> None:
+    """Skip a jump that is jumped to, and do in its place what it leads to, if that ends there."""
+    operations, targets = code[:, 0], code[:, 1]
+    tests = (operations >= op.IF_EQUAL) & (operations <= op.IF_AT_MOST_REAL)
+    jumps = np.flatnonzero(tests | (operations == op.JUMP))
+    while len(jumps := jumps[operations[targets[jumps]] == op.JUMP]):
+        targets[jumps] = targets[targets[jumps]]
+    for jump in np.flatnonzero(operations == op.JUMP).tolist():
+        target = int(targets[jump])
+        if operations[target] in _NEVER_GO_ON and not targets[target]:
+            code[jump], spans[jump] = code[target], spans[target]
 
 
 def bits(value: float) -> int:

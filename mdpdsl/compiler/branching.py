@@ -8,8 +8,10 @@ steps and not a billion.
 
 from typing import Any
 
+import numpy as np
+
 from mdpdsl.compiler import opcodes as op
-from mdpdsl.compiler.interning import copy_words, probe
+from mdpdsl.compiler.interning import copy_words, home, probe
 from mdpdsl.model.arrays import Floats, Integers
 from mdpdsl.resources.kernels import inlined
 
@@ -22,7 +24,7 @@ POOL_LINKS = 2 + op.MOST_KEPT
 def open_choice(
     ints: Integers, reals: Floats, destination: Any, first: Any, last: Any, pc: Any, total: float
 ) -> None:
-    choice = ints[op.TOP]
+    choice = np.uint32(ints[op.TOP])
     ints[choice + op.PREVIOUS] = ints[op.CHOICE]
     ints[choice + op.CURSOR] = first
     ints[choice + op.LAST] = last
@@ -43,7 +45,7 @@ def wait_at(
     for live in range(width - 1 - frame_width):
         value = ints[ints[site + op.SITE_LENGTH + live]] if live < ints[site + op.LIVE_COUNT] else 0
         ints[key + 1 + frame_width + live] = value
-    slot = probe(pool, width + POOL_LINKS, slots, ints, key, width)
+    slot = probe(pool, width + POOL_LINKS, slots, home(slots, ints, key, width), ints, key, width)
     if not slots[slot]:
         number = ints[op.POOLED]
         row = number * (width + POOL_LINKS)
@@ -64,22 +66,22 @@ def wait_at(
 @inlined
 def next_option(ints: Integers, reals: Floats) -> Any:
     """Take the next option of the newest choice: the instruction to go on at, or 0 if none."""
-    choice = ints[op.CHOICE]
-    while choice:
+    while ints[op.CHOICE]:
+        choice = np.uint32(ints[op.CHOICE])
         cursor = ints[choice + op.CURSOR]
         if cursor == ints[choice + op.LAST]:
-            choice = ints[op.CHOICE] = ints[choice + op.PREVIOUS]
+            ints[op.CHOICE] = ints[choice + op.PREVIOUS]
             continue
         ints[choice + op.CURSOR] = cursor + 2
-        probability = reals[choice + op.WEIGHT] * reals[cursor + 1]
+        probability = reals[choice + op.WEIGHT] * reals[np.uint64(cursor + 1)]
         if probability > 0:
             reals[op.PROBABILITY] = probability
             saved, width = choice + op.CHOICE_LENGTH, ints[op.FRAME_WIDTH]
             copy_words(ints, op.FRAME, ints, saved, width)
             ints[op.TOP] = ints[op.OPTIONS] = saved + width
-            destination = ints[choice + op.DESTINATION]
-            ints[destination] = ints[cursor]
-            return ints[choice + op.RESUME] if destination else ints[cursor]
+            destination, value = np.uint64(ints[choice + op.DESTINATION]), ints[np.uint64(cursor)]
+            ints[destination] = value
+            return ints[choice + op.RESUME] if destination else value
     ints[op.TOP] = ints[op.OPTIONS] = ints[op.HEAP]
     return 0
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from mdpdsl.compiler import graph as g
 from mdpdsl.compiler import opcodes as op
 from mdpdsl.compiler.actions import declared_keys, order_actions
 from mdpdsl.compiler.counting import refuse_countable, refuse_found
@@ -22,6 +23,7 @@ from mdpdsl.model.arrays import Flags, Floats, Integers
 from mdpdsl.model.model import Model
 from mdpdsl.model.outcomes import Outcomes, OutcomeStage
 from mdpdsl.model.stage import Stage
+from mdpdsl.model.variables import Action
 from mdpdsl.resources.collector import collector_paused
 from mdpdsl.semantics import program as ir
 
@@ -61,8 +63,9 @@ def build_outcomes(program: ir.Program, limits: Limits) -> Outcomes:
     frame = Frame.of(program, fused=bool(spanning_rules(program)), keep_outcomes=True)
     search, _ = _explore(frame, limits, program.rules)
     layers, channels, outcomes = Layers.of(search), 1 + len(program.features), []
-    for number, matrix in enumerate(layers.take_stages(search)):
-        kept = layers.entry_gains(search, number)
+    matrices, _, gains = layers.take_stages(search)
+    for matrix, part in zip(matrices, layers.parts(layers.entries), strict=True):
+        kept = np.column_stack([channel[part] for channel in gains])
         noise = kept[:, channels:].copy()
         noise[:, :1] **= 0.5
         outcomes.append(OutcomeStage(matrix, np.ascontiguousarray(kept[:, :channels]), noise))
@@ -77,13 +80,13 @@ def _explore(
     root = frame.key(layer=frame.layers)[None]
     search = Search(frame, writer.exploration(), limits, root, declared_keys(frame))
     complete(search)
-    if search.first_entries()[1] == 0:
+    if search.graph.row_sizes[0] == 0:
         hint = "check the condition against the variables' domains"
         raise ModelError.of(
             "empty-start", "no state satisfies the start", frame.program.start_span, hint=hint
         )
-    del search.node_slots
-    return search, writer.silent_rules(search.ints)
+    search.release("slots", "last_entries")
+    return search, writer.silent_rules([each.ints for each in search.machines])
 
 
 def _spanning_gains(
@@ -95,44 +98,36 @@ def _spanning_gains(
     writer = Writer(frame, search.limits, rules, only_rules=True)
     fused = search.rerun(writer.pairs_only(), frame, layers.states[counts > 0])
     complete(fused, Paths(search))
-    return fused.row_gains[: fused.count(op.ROWS)], writer.silent_rules(fused.ints)
+    silent = writer.silent_rules([each.ints for each in fused.machines])
+    return fused.graph.row_gains[:, : fused.count(g.ROWS)], silent
 
 
 def _assemble(search: Search, layers: Layers, extra_gains: Floats | None) -> Model:
-    program, start_entries = search.frame.program, slice(search.first_entries()[1])
-    starts = (
-        layers.places[search.columns[start_entries]],
-        search.probabilities[start_entries].copy(),
-    )
-    stages = layers.take_stages(search)
-    marked = layers.marks >= 0
-    bits = np.where(marked, op.MARK - search.row_actions[layers.marks], 0)
+    program, count = search.frame.program, len(layers.states)
+    bits, final_rewards = np.zeros(count, np.int8), np.zeros(count)
+    bits[layers.marked] = op.MARK - search.graph.row_actions[layers.marks]
+    final_rewards[layers.marked] = search.graph.row_gains[0, layers.marks]
     terminal = bits & op.TERMINAL > 0
-    final_rewards = np.zeros(len(marked))
-    final_rewards[marked] = search.row_gains[layers.marks[marked], 0]
-    totals = [
-        _over_whole_step(stages, [channel[rows] for rows in layers.rows])
-        for channel in search.row_gains.T
-    ]
-    del search.row_gains, search.row_starts
-    taken, used = search.row_actions[layers.rows[0]], np.zeros(search.count(op.ACTIONS), np.bool_)
-    used[taken] = True
-    actions, places = order_actions(program, search.action_keys, used)
+    start = _start(search, layers, terminal)
+    stages, gains, _ = layers.take_stages(search)
+    parts = layers.parts(layers.rows)
+    totals = [_over_whole_step(stages, [channel[part] for part in parts]) for channel in gains]
+    actions, pair_action = _pair_actions(search, layers)
     if extra_gains is not None:
-        totals = [total + extra_gains[:, channel] for channel, total in enumerate(totals)]
+        totals = [total + extra for total, extra in zip(totals, extra_gains, strict=True)]
     if not all(np.isfinite(total).all() for total in (*totals, final_rewards)):
         message = "the rewards of one step add up to more than a 64-bit number holds"
         raise ModelError.of("overflow", message, program.objective_span, hint="use smaller units")
     return Model(
         name=program.name,
         objective=program.objective,
-        states=search.frame.states(search.keys[layers.states]),
+        states=search.frame.states(search.keys.take(layers.states, axis=0)),
         actions=actions,
         first_pair=layers.first_pair,
-        pair_action=places[taken],
+        pair_action=pair_action,
         stages=stages,
         rewards=totals[0],
-        start=_start(program, *starts, terminal),
+        start=start,
         terminal=terminal,
         target=bits & op.TARGET > 0,
         final_rewards=final_rewards,
@@ -141,7 +136,21 @@ def _assemble(search: Search, layers: Layers, extra_gains: Floats | None) -> Mod
     )
 
 
-def _start(program: ir.Program, states: Integers, weights: Floats, terminal: Flags) -> Floats:
+def _pair_actions(search: Search, layers: Layers) -> tuple[tuple[Action, ...], Integers]:
+    used = search.graph.taken[: search.count(g.ACTIONS)]
+    actions, places = order_actions(search.frame.program, search.action_keys, used)
+    pairs = layers.rows._replace(
+        starts=layers.rows.starts[: len(layers.states)], first=layers.first_pair
+    )
+    return actions, pairs.gather(
+        search.graph.row_actions, np.empty(pairs.first[-1], np.int32), places
+    )
+
+
+def _start(search: Search, layers: Layers, terminal: Flags) -> Floats:
+    program, entries = search.frame.program, slice(search.graph.row_sizes[0])
+    states = layers.places[search.graph.columns[entries]]
+    weights = search.graph.probabilities[entries]
     if program.start is None and not program.start_when and not terminal[states].all():
         weights = np.where(terminal[states], 0.0, weights)
     start = np.zeros(len(terminal))
@@ -152,5 +161,6 @@ def _start(program: ir.Program, states: Integers, weights: Floats, terminal: Fla
 def _over_whole_step(stages: Sequence[Stage], gains: Sequence[Floats]) -> Floats:
     total = gains[-1]
     for stage, own in zip(stages[-2::-1], gains[-2::-1], strict=True):
-        total = own + stage.expect(total)
+        total = stage.expect(total)
+        total += own
     return total

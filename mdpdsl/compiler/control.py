@@ -54,11 +54,13 @@ class Control:
         self.out.emit(op.FAIL, fault=fault)
         self.out.place(fine)
 
-    def switch(self, index: int, count: int, write_case: Callable[[int], None]) -> None:
-        """Run the case that a register numbers; -1 is the case `count`."""
-        labels = [Label() for _ in range(count + 1)]
-        table = self.out.words([labels[-1], *labels[:-1]])
-        self.out.emit(op.JUMP_TO, 0, self.out.compute(op.LOAD, table + 1, index))
+    def switch(self, value: int, keys: Sequence[int], write_case: Callable[[int], None]) -> None:
+        """Run the case of the first of some close keys to equal a register, or the one after."""
+        labels = [Label() for _ in range(len(keys) + 1)]
+        cases = dict(zip(keys[::-1], labels[-2::-1], strict=True))
+        span = range(min(keys), max(keys) + 1)
+        jumps = [*(cases.get(key, labels[-1]) for key in span), labels[-1]]
+        self.out.emit(op.SWITCH, 0, value, self.out.words([span.start, len(span), *jumps]))
         self.alternatives(labels, write_case)
 
     def alternatives(self, labels: Sequence[Label], write_case: Callable[[int], None]) -> None:

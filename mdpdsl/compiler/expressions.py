@@ -9,7 +9,7 @@ from mdpdsl.compiler.assembler import Assembler, Describe, Label
 from mdpdsl.compiler.control import Control
 from mdpdsl.compiler.flow import Conflicts
 from mdpdsl.compiler.frame import WAS_READ, Frame, as_words
-from mdpdsl.compiler.lookups import compared_with_constants, finder
+from mdpdsl.compiler.lookups import are_close, clamped, compared_with_constants, finder
 from mdpdsl.diagnostics import Span
 from mdpdsl.semantics import program as ir
 from mdpdsl.semantics.program import Type
@@ -32,6 +32,7 @@ _FUNCTIONS = {
 }
 _OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _LOGIC = ("and", "or", "not")
+_SHORT_TABLE = 256
 _LONG = 60  # Instructions. A longer expression that is met again becomes a subroutine.
 
 
@@ -48,6 +49,7 @@ class Expressions(Control):
         # Each keeps the object alive whose identity is its key.
         self._tables: dict[object, tuple[object, int]] = {}
         self._finders: dict[object, tuple[object, int, int]] = {}
+        self._compositions: dict[object, tuple[object, Sequence[int | float]]] = {}
         self.read_from(0)
 
     def read_from(self, variables: int, watched: Set[int] = frozenset()) -> None:
@@ -68,6 +70,9 @@ class Expressions(Control):
             return first
         skip = self.out.compute(op.MULTIPLY, self.value(offset), self.out.constant(op.FIELD_LENGTH))
         return self.out.compute(op.ADD, first, skip)
+
+    def set_code(self, number: int, code: int) -> None:
+        self.out.put(*self.frame.bits_for(number, code))
 
     def usage(self, access: ir.Assign | ir.Read) -> int | None:
         """The field that says what has happened to a variable, if it is watched."""
@@ -94,7 +99,11 @@ class Expressions(Control):
         if isinstance(node, ir.Constant):
             if bool(node.value) == truth:
                 self.out.emit(op.JUMP, label)
-        elif _is_test(node) and not self.known.get(node) and node not in self._long:
+        elif (
+            (_is_test(node) or isinstance(node, ir.Cases))
+            and not self.known.get(node)
+            and node not in self._long
+        ):
             first = len(self.out.code)
             self._test(node, truth, label)
             self._note_length(node, first)
@@ -111,7 +120,11 @@ class Expressions(Control):
         """Run the case of the first condition that holds, or else the one after the last."""
         if keyed := compared_with_constants(conditions):
             subject, keys = keyed
-            self.switch(self.find(self.value(subject), subject.type, keys), len(keys), write_case)
+            value = self.value(subject)
+            if subject.type is not Type.FLOAT and are_close(keys):
+                self.switch(value, keys, write_case)
+            else:
+                self.switch(self.find(value, subject.type, keys), range(len(keys)), write_case)
             return
         done = Label()
         with self.branch():
@@ -125,18 +138,6 @@ class Expressions(Control):
                 self.out.place(skip)
             write_case(len(conditions))
         self.out.place(done)
-
-    def each_that_holds(
-        self, conditions: Sequence[ir.Expression | None], write_case: Callable[[int], None]
-    ) -> None:
-        """Run the case of every condition that holds or is None, in order."""
-        for number, condition in enumerate(conditions):
-            skip = Label()
-            with self.branch():
-                if condition:
-                    self.jump(condition, False, skip)
-                write_case(number)
-            self.out.place(skip)
 
     def find(
         self, value: int, kind: Type, keys: Sequence[int | float], tolerance: float = 0
@@ -203,8 +204,10 @@ class Expressions(Control):
             case ir.Select():
                 result, options = out.reserve(), node.options
                 write_case = partial(self._move, result, options, node.type)
-                self.switch(self.value(node.index), len(options), write_case)
+                self.switch(self.value(node.index), range(len(options)), write_case)
                 return result
+            case ir.Lookup(index=ir.Lookup() as inner) if len(inner.table) <= _SHORT_TABLE:
+                return self._evaluate(self._composed(node, inner))
             case ir.Lookup():
                 return self.lookup(node.table, node.type, self.value(node.index))
             case ir.Find():
@@ -217,6 +220,14 @@ class Expressions(Control):
                 return out.compute(op.FAIL, 0, 0, self._failure(node))
         assert isinstance(node, ir.Fold)
         return self._fold(node)
+
+    def _composed(self, outer: ir.Lookup, inner: ir.Lookup) -> ir.Lookup:
+        """One look-up for two. A place outside the outer table is known never to be taken."""
+        identity, table = (id(outer.table), id(inner.table)), outer.table
+        if identity not in self._compositions:
+            both = [table[int(at)] if 0 <= at < len(table) else 0 for at in inner.table]
+            self._compositions[identity] = (outer, both)
+        return ir.Lookup(outer.type, inner.index, self._compositions[identity][1])
 
     def _move(self, result: int, values: Sequence[ir.Expression], kind: Type, case: int) -> None:
         if case < len(values):
@@ -238,8 +249,10 @@ class Expressions(Control):
         return out.compute(op.GET, self.field(node.slot, node.offset), 1)
 
     def _test(self, node: ir.Expression, truth: bool, label: Label) -> None:
-        assert isinstance(node, ir.Apply)
-        if node.operator == "not":
+        assert isinstance(node, ir.Apply | ir.Cases)
+        if isinstance(node, ir.Cases):
+            self.cases(node.conditions, lambda case: self.jump(node.values[case], truth, label))
+        elif node.operator == "not":
             self.jump(node.operands[0], not truth, label)
         elif node.operator in _LOGIC:
             deciding, past = node.operator == "or", Label()
@@ -268,6 +281,8 @@ class Expressions(Control):
             return self._operate(
                 "-", kind, zero, self.out.compute(op.FLOOR, negated, 0, fault), span
             )
+        if kind is Type.INT and (clamp := clamped(node)):
+            return self.out.compute(op.CLAMP, self.value(clamp[0]), self.out.words(clamp[1:]))
         result = self.value(first, kind)
         if operator in ("neg", "abs"):
             negated = self._operate("-", kind, zero, result, span)

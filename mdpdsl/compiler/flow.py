@@ -42,6 +42,25 @@ def last_uses(block: ir.Block) -> dict[ir.Local, int]:
     }
 
 
+def draws(block: ir.Block) -> bool:
+    return any(isinstance(each, ir.Draw | ir.Choose) for each in statements_in(block))
+
+
+def gains_first(block: ir.Block) -> ir.Block:
+    """Move the gains that no draw can change before the first draw, to work them out only once."""
+    first = next((at for at, each in enumerate(block) if draws((each,))), len(block))
+    rest = block[first:]
+    bound = {each.local for each in statements_in(rest) if isinstance(each, ir.Bind | ir.Draw)}
+
+    def is_early(statement: ir.Statement) -> bool:
+        return isinstance(statement, ir.Gain) and not any(
+            node in bound or (isinstance(node, ir.Read) and node.primed)
+            for node in expressions_in([statement.value], set())
+        )
+
+    return *block[:first], *sorted(rest, key=is_early, reverse=True)
+
+
 def as_statement(rule: ir.Rule) -> ir.Block:
     return (ir.If(rule.span, (rule.condition,), (rule.body,)),) if rule.condition else rule.body
 

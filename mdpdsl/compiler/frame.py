@@ -13,7 +13,7 @@ from mdpdsl.compiler import opcodes as op
 from mdpdsl.compiler.assembler import Assembler
 from mdpdsl.diagnostics import Span
 from mdpdsl.model.arrays import Floats, Integers
-from mdpdsl.model.states import Field, StateSpace, layout
+from mdpdsl.model.states import WORD_BITS, Field, StateSpace, layout
 from mdpdsl.semantics.program import Noise, Program, Slot, Type
 
 UNTOUCHED, WAS_SET, WAS_READ = range(3)  # What has happened to an `x'` in this block.
@@ -79,6 +79,17 @@ class Frame:
         return max(self._fields[-1].word + 1, self.action_width if self.program.policies else 1)
 
     @property
+    def key_bits(self) -> int:
+        """How many of a key's bits are in use, counted from its first."""
+        word, shift, _ = self._fields[-1]
+        return (word + 1) * WORD_BITS - shift
+
+    @property
+    def channels(self) -> int:
+        """How many expected gains a row has."""
+        return 0 if self.kept_gains else 1 + len(self.program.features)
+
+    @property
     def usage_words(self) -> range:
         first = op.FRAME + self.key_width
         return range(first, first + (self._usage[-1].word + 1 if self._usage else 0))
@@ -98,12 +109,19 @@ class Frame:
         return key
 
     def layer_of(self, keys: Integers) -> Integers:
+        """The ended node's is -1."""
         word, shift, mask = self._fields[-2]
-        return keys[:, word] >> shift & mask
+        layer = keys[:, word] >> shift
+        layer &= mask
+        word, shift, _ = self._fields[-1]
+        ended = np.flatnonzero(keys[:, word] & 1 << shift)
+        layer[ended[layer[ended] == 0]] = -1
+        return layer
 
-    def has_ended(self, keys: Integers) -> Integers:
-        word, shift, mask = self._fields[-1]
-        return keys[:, word] >> shift & mask
+    def bits_for(self, number: int, code: int) -> tuple[int, int, int]:
+        """The address of a field's word, the field's bits in it, and those that spell `code`."""
+        word, shift, mask = self._fields[number]
+        return op.FRAME + word, mask << shift, code << shift
 
     def states(self, keys: Integers) -> StateSpace:
         words = self._fields[-3].word + 1 if self.slots else 1

@@ -2,90 +2,142 @@
 
 from dataclasses import dataclass
 from itertools import pairwise, starmap
+from typing import NamedTuple
 
 import numpy as np
 
+from mdpdsl.compiler import graph as g
 from mdpdsl.compiler import opcodes as op
 from mdpdsl.compiler.search import Search
-from mdpdsl.model.arrays import Floats, Integers, members, offsets, runs
+from mdpdsl.model.arrays import Floats, Integers, offsets
 from mdpdsl.model.stage import Stage
-from mdpdsl.resources.kernels import Kernel
+from mdpdsl.resources.kernels import Kernel, prefetch
+from mdpdsl.resources.threads import share
 
-_BATCH = 1 << 18  # Between returns to Python; it also bounds NumPy's temporary arrays.
+_BATCH = 1 << 22  # Of nodes, between returns to Python.
+_LEAD = 16
+_UNCHANGED = np.empty(0, np.int32)
+
+
+class Runs(NamedTuple):
+    """For each node in order, where its rows or its entries are, and where they belong."""
+
+    starts: Integers
+    first: Integers  # With the total at the end.
+    threads: int
+
+    @classmethod
+    def of(cls, first: Integers, nodes: Integers, skipped: Integers, threads: int) -> "Runs":
+        """`skipped` are places among `nodes` whose first item is left out."""
+        starts, sizes = first.take(nodes), first[1:].take(nodes)
+        starts[skipped] += 1
+        sizes -= starts
+        return cls(starts, offsets(sizes), threads)
+
+    def gather(
+        self, words: Integers, target: Integers, table: Integers = _UNCHANGED, step: int = 1
+    ) -> Integers:
+        """Put every `step`-th word in order, looked up in `table` unless that is empty."""
+        total = int(self.first[-1])
+        run = _gather.sized(total)
+
+        def gather_part(begin: int, end: int) -> None:
+            for at in range(begin, end, _BATCH):
+                starts = self.starts[at : min(at + _BATCH, end)]
+                run(words, step, table, starts, self.first[at:], target)
+
+        share(gather_part, self.first, total, self.threads)
+        return target[:total]
+
+    def reorder(self, numbers: Floats, spare: Integers) -> Floats:
+        """In place and by halves, since a whole copy would set the peak memory."""
+        halves, total = numbers.view(np.int32), self.first[-1]
+        for half in range(2 if numbers.any() else 0):
+            halves[half::2][:total] = self.gather(halves[half:], spare, step=2)
+        return numbers[:total]
 
 
 @dataclass(frozen=True, eq=False)
 class Layers:
     states: Integers  # The node of each state.
     places: Integers  # Each node's place in its layer.
-    rows: list[Integers]  # For each stage, the search's rows in the stage's order.
-    first_pair: Integers
-    marks: Integers  # For each state, the row that marks it, or -1.
+    bounds: list[int]  # Where each layer's nodes start among all, and where the last end.
+    rows: Runs
+    entries: Runs
+    marked: Integers  # The states whose first row is a mark, which `rows` leaves out.
 
     @classmethod
     def of(cls, search: Search) -> "Layers":
-        frame, keys = search.frame, search.keys
-        first_row = search.first_rows(len(keys))
-        layer = frame.layer_of(keys)
-        ended = np.flatnonzero((layer == 0) & (frame.has_ended(keys) > 0))
-        layer[ended] = -1
-        places, nodes = np.zeros(len(keys), np.int32), []
-        for number in range(frame.layers):
-            inside = np.flatnonzero(layer == number).astype(np.int32)
-            words = keys[inside].T
-            nodes.append(
-                inside[np.argsort(words[0]) if len(words) == 1 else np.lexsort(words[::-1])]
-            )
-            places[nodes[-1]] = np.arange(len(inside), dtype=np.int32)
-        states = nodes[0]
-        places[ended] = len(states)
-        first, last = first_row[states], first_row[states + 1]
-        marked = (first < last) & (search.row_actions.take(first, mode="clip") <= op.MARK)
-        counts = last - first - marked
-        pairs = runs(first + marked, counts)
-        rows = [pairs, *(first_row[inside] for inside in nodes[1:])]
-        return cls(states, places, rows, offsets(counts), np.where(marked, first, -1))
+        graph, count = search.graph, search.count(g.NODES)
+        graph.first_rows[count], graph.first_entries[count] = graph.counts[[g.ROWS, g.ENTRIES]]
+        layers = _sorted_layers(search)
+        places = np.full(count, len(layers[0]), np.int32)  # The ended node comes after the states.
+        for nodes in layers:
+            places[nodes] = np.arange(len(nodes), dtype=np.int32)
+        marks = np.flatnonzero(graph.row_actions[: search.count(g.ROWS)] <= op.MARK)
+        marked = places[graph.first_rows[:count].searchsorted(marks.astype(np.int32), "right") - 1]
+        bounds = np.cumsum([0, *map(len, layers)]).tolist()
+        nodes = np.concatenate(layers)
+        rows = Runs.of(graph.first_rows, nodes, marked, search.threads)
+        entries = Runs.of(graph.first_entries, nodes, marked[:0], search.threads)
+        return cls(nodes[: bounds[1]], places, bounds, rows, entries, marked)
 
-    def take_stages(self, search: Search) -> tuple[Stage, ...]:
-        """Reorder the search's entries where they lie, since a copy would set the peak memory."""
-        starts = search.first_entries()
-        first_entries = [offsets(np.diff(starts)[rows]) for rows in self.rows]
-        bounds = np.cumsum([0, *(first_entry[-1] for first_entry in first_entries)])
-        parts = list(starmap(slice, pairwise(bounds)))
-        columns, probabilities = search.columns, search.probabilities
-        spare, halves = np.empty(bounds[-1], np.int32), probabilities.view(np.int32)
-        for words, lane, lanes in ((halves, 0, 2), (halves, 1, 2), (columns, 0, 1)):
-            for rows, first_entry, part in zip(self.rows, first_entries, parts, strict=True):
-                for first in range(0, len(rows), _BATCH):
-                    batch = rows[first : first + _BATCH], first_entry[first:]
-                    _gather.sized(len(spare))(words[lane:], lanes, starts, *batch, spare[part])
-            if lanes > 1:
-                words[lane::lanes][: len(spare)] = spare
-        for first in range(0, len(spare), _BATCH):
-            batch_of_nodes = spare[first : first + _BATCH]
-            self.places.take(batch_of_nodes, out=columns[first : first + len(batch_of_nodes)])
-        widths = [*map(len, self.rows[1:]), len(self.states) + 1]
-        return tuple(
-            Stage(first_entry, columns[part], probabilities[part], width)
-            for first_entry, part, width in zip(first_entries, parts, widths, strict=True)
-        )
+    @property
+    def first_pair(self) -> Integers:
+        return self.rows.first[: len(self.states) + 1]
 
-    def entry_gains(self, search: Search, stage: int) -> Floats:
-        return search.entry_gains[members(search.first_entries(), self.rows[stage])]
+    @property
+    def marks(self) -> Integers:
+        """The search's row for each of `marked`."""
+        return self.rows.starts[self.marked] - 1
+
+    def parts(self, runs: Runs) -> list[slice]:
+        """Each stage's share of the rows or of the entries, once they are in order."""
+        return list(starmap(slice, pairwise(runs.first[self.bounds].tolist())))
+
+    def take_stages(self, search: Search) -> tuple[tuple[Stage, ...], list[Floats], list[Floats]]:
+        """The matrices, and each channel of gains by row and by entry. The search loses them."""
+        graph, rows, entries = search.graph, self.rows, self.entries
+        spare = np.empty(max(entries.first[-1], rows.first[-1]), np.int32)
+        row_gains = [rows.reorder(channel, spare) for channel in graph.row_gains]
+        entry_gains = [entries.reorder(channel, spare) for channel in graph.entry_gains]
+        probabilities = entries.reorder(graph.probabilities, spare)
+        sizes, first_entry = rows.gather(graph.row_sizes, spare), graph.row_sizes
+        first_entry[0] = 0
+        np.cumsum(sizes, out=first_entry[1 : len(sizes) + 1])
+        columns = entries.gather(graph.columns, spare, self.places)
+        search.release("row_gains", "entry_gains", "probabilities", "row_sizes", "columns")
+        widths = [*np.diff(self.bounds[1:]).tolist(), len(self.states) + 1]
+        stages = []
+        for own, part, width in zip(self.parts(rows), self.parts(entries), widths, strict=True):
+            first = first_entry[own.start : own.stop + 1]
+            first = first - part.start if part.start else first
+            stages.append(Stage(first, columns[part], probabilities[part], width))
+        return tuple(stages), row_gains, entry_gains
+
+
+def _sorted_layers(search: Search) -> list[Integers]:
+    frame, keys = search.frame, search.keys
+    order = np.argsort(keys[:, 0]) if frame.key_bits < 64 else np.lexsort(keys.T[::-1])
+    order, layer = order.astype(np.int32), frame.layer_of(keys)
+    layer = layer.astype(np.min_scalar_type(-frame.layers))[order]
+    return [order[layer == number] for number in range(frame.layers)]
 
 
 @Kernel
 def _gather(
     source: Integers,
     step: int,
+    table: Integers,
     starts: Integers,
-    rows: Integers,
-    places: Integers,
+    first: Integers,
     target: Integers,
 ) -> None:
-    """Put each row's entries, which are every `step`-th word of `source`, at the row's place."""
-    for number in range(len(rows)):
-        row, place = np.uint32(rows[number]), np.uint64(places[number])
-        for entry in range(starts[row], starts[row + 1]):
-            target[place] = source[np.uint64(step * np.int64(entry))]
-            place += np.uint64(1)
+    for run in range(len(starts)):
+        if run + _LEAD < len(starts):
+            prefetch(source, step * np.int64(starts[run + _LEAD]))
+        at, place, end = step * np.int64(starts[run]), first[run], first[run + 1]
+        while place < end:
+            word = source[np.uint64(at)]
+            target[np.uint32(place)] = table[np.uint32(word)] if len(table) else word
+            at, place = at + step, place + 1

@@ -1,6 +1,7 @@
-"""Tables that find a value among keys in one instruction."""
+"""Shapes of expressions that take one instruction, and the tables that those need."""
 
 from collections.abc import Sequence
+from typing import TypeGuard
 
 import numpy as np
 
@@ -24,7 +25,24 @@ def compared_with_constants(
                 keys.append(key)
             case _:
                 return None
-    return (subjects[0][0], keys) if len(keys) > 3 and len({s for _, s in subjects}) == 1 else None
+    return (subjects[0][0], keys) if len(keys) > 2 and len({s for _, s in subjects}) == 1 else None
+
+
+def clamped(node: ir.Apply) -> tuple[ir.Expression, int, int] | None:
+    """The value and the constant ends of `min(max(value, low), high)`."""
+    match node.operator, node.operands:
+        case "min", (
+            ir.Apply(operator="max", operands=(value, ir.Constant(value=low))),
+            ir.Constant(value=high),
+        ):
+            return value, int(low), int(high)
+    return None
+
+
+def are_close(keys: Sequence[int | float]) -> TypeGuard[Sequence[int]]:
+    """Whether they are whole numbers with few enough between them for a table to list all."""
+    whole = bool(keys) and not any(isinstance(key, float) for key in keys)
+    return whole and max(keys) - min(keys) < 8 * len(keys) + 256
 
 
 def finder(
@@ -35,11 +53,8 @@ def finder(
         return op.PLACE, out.words([keys.start, len(keys), 0])
     real = kind is Type.FLOAT or any(isinstance(key, float) for key in keys)
     distinct, places = np.unique(as_words(keys, Type.FLOAT if real else kind), return_index=True)
-    if (
-        not real
-        and len(keys)
-        and (size := int(distinct[-1]) - int(distinct[0]) + 1) < 8 * len(keys) + 256
-    ):
+    if not real and are_close(distinct.tolist()):
+        size = int(distinct[-1] - distinct[0]) + 1
         dense = np.full(size, -1, np.int64)
         dense[distinct - distinct[0]] = places
         return op.PLACE, out.words([int(distinct[0]), size, out.table(dense)])

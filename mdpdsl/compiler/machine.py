@@ -1,8 +1,8 @@
 """The register machine that explores a model.
 
-For each node of a queue it runs the code, which opens a row per action and adds an entry per
-outcome; an outcome's key that is new joins the queue. All of its state is in its arrays, so it can
-stop before any instruction, for more room or to let Python run, and go on from there.
+For each node that it has claimed it runs the code, which logs a row per action and an entry per
+outcome. All of its state is in its arrays, so it can stop before any instruction, for more room or
+to let Python run, and go on from there.
 """
 
 import math
@@ -21,40 +21,34 @@ from mdpdsl.compiler.arithmetic import (
 )
 from mdpdsl.compiler.branching import next_option, next_waiting, open_choice, wait_at
 from mdpdsl.compiler.draws import check_sum, push_named, push_option
-from mdpdsl.compiler.interning import copy_words, probe
+from mdpdsl.compiler.interning import copy_words
 from mdpdsl.model.arrays import Floats, Integers
-from mdpdsl.resources.kernels import Kernel, inlined
+from mdpdsl.resources.kernels import inlined
 
 NODE_START = 2  # Instruction 0 is NEXT_NODE and 1 is BACKTRACK, for going on after a fault.
 
 
-@Kernel
+@inlined
 def execute(
     code: Integers,
     ints: Integers,
     reals: Floats,
-    nodes: Integers,
-    node_slots: Integers,
-    notes: Integers,
-    actions: Integers,
-    action_slots: Integers,
     pool: Integers,
     pool_slots: Integers,
     pool_weights: Floats,
-    row_actions: Integers,
-    row_starts: Integers,
-    row_gains: Floats,
-    columns: Integers,
-    probabilities: Floats,
-    entry_gains: Floats,
+    nodes: Integers,
     fuel: int,
 ) -> int:
-    """Run at most `fuel` instructions, and say why it stopped. `reals` is a view of `ints`."""
+    """Run at most `fuel` instructions, note why it stopped, and say how much fuel is left.
+
+    `reals` is a view of `ints`.
+    """
     following, status = np.uint32(ints[op.PC]), op.PAUSED
     pc = following
-    for _ in range(fuel):
-        pc = following
-        operation, a, b, c = int(code[pc, 0]), code[pc, 1], code[pc, 2], code[pc, 3]
+    ints[op.WORK] += fuel
+    while fuel:
+        pc, at, fuel = following, 4 * int(following), fuel - 1
+        operation, a, b, c = int(code[at]), code[at + 1], code[at + 2], code[at + 3]
         following = np.uint32(pc + 1)
         status = op.FAULT  # What a `break` means unless it says otherwise.
         if operation == op.MOVE:
@@ -63,20 +57,32 @@ def execute(
             ints[a] = ints[np.uint64(b + ints[c])]
         elif operation == op.JUMP:
             following = a
+        elif operation == op.CALL:
+            ints[b], following = following, a
         elif operation == op.JUMP_TO:
             following = np.uint32(ints[b])
+        elif operation == op.SWITCH:
+            case = min(np.uint64(ints[b]) - np.uint64(ints[c]), np.uint64(ints[c + 1]))
+            following = np.uint32(ints[np.uint64(c + 2) + case])
+        elif operation == op.SIEVE:
+            ints[a] = _sieve(ints, b, c)
+        elif operation == op.NEXT_CASE:
+            bit = np.uint64(ints[b] & -ints[b])
+            ints[b] &= ints[b] - 1
+            following = np.uint32(ints[np.uint64(c) + bit % np.uint64(op.BIT_MODULUS)])
+        # Storing the address makes each a true branch, which the processor can predict.
         elif operation == op.IF_EQUAL:
             if ints[b] == ints[c]:
-                following = a
+                ints[op.PC] = following = a
         elif operation == op.IF_UNEQUAL:
             if ints[b] != ints[c]:
-                following = a
+                ints[op.PC] = following = a
         elif operation == op.IF_LESS:
             if ints[b] < ints[c]:
-                following = a
+                ints[op.PC] = following = a
         elif operation == op.IF_AT_MOST:
             if ints[b] <= ints[c]:
-                following = a
+                ints[op.PC] = following = a
         elif operation == op.ADD:
             if ints[b] > LARGEST - ints[c] if ints[c] > 0 else ints[b] < SMALLEST - ints[c]:
                 break
@@ -93,6 +99,8 @@ def execute(
             ints[a] = ints[b] if ints[b] < ints[c] else ints[c]
         elif operation == op.MAX:
             ints[a] = ints[b] if ints[b] > ints[c] else ints[c]
+        elif operation == op.CLAMP:
+            ints[a] = min(max(ints[b], ints[c]), ints[c + 1])
         elif operation == op.ADD_REAL:
             reals[a] = reals[b] + reals[c]
             if math.isinf(reals[a]):
@@ -113,37 +121,32 @@ def execute(
         elif operation == op.SET:
             if not _set(ints, ints[a], b):
                 break
+        elif operation == op.PUT:
+            ints[a] = ints[a] & ints[b] | ints[c]
         elif operation == op.GAIN:
-            row_gains[ints[op.ROWS] - 1, a] += reals[op.PROBABILITY] * reals[b]
+            reals[np.uint64(ints[op.ROW_TOP] - 1 - a)] += reals[op.PROBABILITY] * reals[b]
         elif operation == op.OPTION:
             push_option(ints, reals, ints[b], reals[c])
         elif operation == op.NEXT_NODE:
-            if not _next_node(ints, nodes, notes):
+            if not _next_node(ints, nodes):
                 status = op.DONE
                 break
             following = np.uint32(NODE_START)
         elif operation == op.ROW:
-            if ints[op.ROWS] + 1 == len(row_starts):
-                status = op.FULL
+            if not _open_row(ints, reals, ints[b], c, a):
+                status = op.LOG_FULL
                 break
-            _open_row(ints, reals, ints[b], a, row_actions, row_starts)
-        elif operation == op.NAME_ACTION:
-            if ints[op.ACTIONS] * ints[op.ACTION_WIDTH] == len(actions):
-                status = op.FULL
-                break
-            ints[a] = _intern(actions, action_slots, ints, b, ints[op.ACTION_WIDTH], op.ACTIONS)
         elif operation == op.CHECK_SUM:
             if not check_sum(ints, reals, a, ints[b]):
                 break
         elif operation >= op.EMIT:
             if operation == op.EMIT:
-                if ints[op.NODES] == len(notes) or ints[op.ENTRIES] == len(columns):
-                    status = op.FULL
+                if not _emit(ints):
+                    status = op.LOG_FULL
                     break
-                _emit(ints, reals, nodes, node_slots, notes, columns, probabilities, entry_gains)
             elif operation == op.MERGE:
                 if ints[op.POOLED] == len(pool_weights):
-                    status = op.FULL
+                    status = op.POOL_FULL
                     break
                 wait_at(np.int64(a), ints, reals, pool, pool_slots, pool_weights)
             elif operation != op.BACKTRACK:
@@ -159,7 +162,18 @@ def execute(
                 break
         status = op.PAUSED
     ints[op.PC] = following if status == op.PAUSED else pc
-    return status
+    ints[op.STATUS] = status
+    ints[op.WORK] -= fuel
+    return fuel
+
+
+@inlined
+def _sieve(ints: Integers, first: Any, count: Any) -> Any:
+    bits, at, end = -1, int(first), first + 2 * count
+    while at < end:
+        bits &= ints[np.uint64(ints[np.uint64(at)] + ints[np.uint64(ints[np.uint64(at + 1)])])]
+        at += 2
+    return bits
 
 
 @inlined
@@ -198,7 +212,9 @@ def _get(ints: Integers, first: Any, field: Any, count: Any) -> None:
         at = np.uint32(field)
         code = ints[np.uint32(ints[at + op.WORD])] >> ints[at + op.SHIFT] & ints[at + op.MASK]
         values = ints[at + op.VALUES]
-        ints[np.uint32(register)] = ints[values + code] if values else ints[at + op.LOW] + code
+        ints[np.uint32(register)] = (
+            ints[np.uint64(values + code)] if values else ints[at + op.LOW] + code
+        )
         field += op.FIELD_LENGTH
 
 
@@ -214,77 +230,46 @@ def _set(ints: Integers, field: Any, value: Any) -> bool:
 
 
 @inlined
-def _next_node(ints: Integers, nodes: Integers, notes: Integers) -> bool:
-    node = ints[op.NODE] + 1
-    if node == ints[op.NODES] or node == ints[op.QUEUE_LIMIT]:
+def _next_node(ints: Integers, nodes: Integers) -> bool:
+    node, width = ints[op.NODE] + 1, ints[op.KEY_WIDTH]
+    if node == ints[op.END_NODE]:
         return False
-    if node == ints[op.LEVEL_END]:
-        ints[op.DEPTH] += 1
-        ints[op.LEVEL_END] = ints[op.NODES]
     ints[op.NODE] = node
-    notes[node, op.FIRST_ROW] = ints[op.ROWS]
-    width = ints[op.KEY_WIDTH]
     copy_words(ints, op.FRAME + ints[op.FRAME_WIDTH], nodes, node * width, width)
     copy_words(ints, op.FRAME, nodes, node * width, width)
     return True
 
 
 @inlined
-def _open_row(
-    ints: Integers,
-    reals: Floats,
-    action: Any,
-    after: Any,
-    row_actions: Integers,
-    row_starts: Integers,
-) -> None:
-    row = np.uint64(ints[op.ROWS])
-    row_actions[row] = action
-    row_starts[row] = ints[op.ROW_START] = ints[op.ENTRIES]
+def _open_row(ints: Integers, reals: Floats, action: Any, arguments: Any, after: Any) -> bool:
+    row = ints[op.ROW_TOP]
+    end = row + ints[op.ROW_WIDTH]
+    if end > ints[op.ENTRY_LOG]:
+        return False
+    ints[np.uint64(row + op.ROW_NODE)] = ints[op.NODE]
+    ints[np.uint64(row + op.ROW_ENTRIES)] = ints[op.ENTRY_TOP]
+    ints[np.uint64(row + op.ROW_ACTION)] = action
+    at, word = row + op.ROW_ACTION + 1, 0
+    while at + word < end:
+        given = ints[np.uint64(ints[op.ARGUMENTS] + word)] if word < arguments else 0
+        ints[np.uint64(at + word)] = given
+        word += 1
+    ints[op.ROW_TOP], ints[op.AFTER_ROW] = end, after
     ints[op.ROWS] += 1
-    ints[op.AFTER_ROW] = after
     reals[op.PROBABILITY] = 1.0
     copy_words(ints, op.FRAME, ints, op.FRAME + ints[op.FRAME_WIDTH], ints[op.FRAME_WIDTH])
+    return True
 
 
 @inlined
-def _intern(
-    rows: Integers, slots: Integers, ints: Integers, key: Any, width: Any, counter: int
-) -> Any:
-    slot = probe(rows, width, slots, ints, key, width)
-    if not slots[slot]:
-        copy_words(rows, ints[counter] * width, ints, key, width)
-        ints[counter] += 1
-        slots[slot] = ints[counter]
-    return slots[slot] - 1
-
-
-@inlined
-def _emit(
-    ints: Integers,
-    reals: Floats,
-    nodes: Integers,
-    slots: Integers,
-    notes: Integers,
-    columns: Integers,
-    probabilities: Floats,
-    entry_gains: Floats,
-) -> None:
-    known = ints[op.NODES]
-    node = np.uint32(_intern(nodes, slots, ints, op.FRAME, ints[op.KEY_WIDTH], op.NODES))
-    kept = entry_gains.shape[1]
-    if ints[op.NODES] > known:
-        notes[node, op.PARENT_ROW] = ints[op.ROWS] - 1
-    elif notes[node, op.LAST_ENTRY] >= ints[op.ROW_START] and not kept:
-        probabilities[notes[node, op.LAST_ENTRY]] += reals[op.PROBABILITY]
-        return
-    entry = np.uint64(ints[op.ENTRIES])
-    ints[op.ENTRIES] += 1
-    notes[node, op.LAST_ENTRY] = entry
-    columns[entry] = node
-    probabilities[entry] = reals[op.PROBABILITY]
-    for channel in range(kept):
-        entry_gains[entry, channel] = reals[op.FRAME + ints[op.FRAME_WIDTH] - kept + channel]
+def _emit(ints: Integers) -> bool:
+    entry, width = ints[op.ENTRY_TOP], ints[op.FRAME_WIDTH]
+    if entry + width >= ints[op.HEAP]:
+        return False
+    ints[np.uint64(entry)] = ints[op.PROBABILITY]
+    copy_words(ints, entry + 1, ints, op.FRAME, width)
+    ints[op.ENTRY_TOP] = entry + 1 + width
+    return True
 
 
 @inlined

@@ -7,51 +7,61 @@ as integers or reals, unless a comment says otherwise. Results go to `a`.
 MOVE = 0
 LOAD = 1  # a = the table at address b, at the index in c
 JUMP = 2  # to instruction a
-JUMP_TO = 3  # to the instruction in b
-IF_EQUAL, IF_UNEQUAL, IF_LESS, IF_AT_MOST = 4, 5, 6, 7  # jump to instruction a
-IF_EQUAL_REAL, IF_UNEQUAL_REAL, IF_LESS_REAL, IF_AT_MOST_REAL = 8, 9, 10, 11
-ADD, SUBTRACT, MULTIPLY, MIN, MAX = 12, 13, 14, 15, 16
-ADD_REAL, MULTIPLY_REAL, TO_REAL = 17, 18, 19
-BOUNDS = 20  # fault unless 0 <= b < c
-PLACE = 21  # a = the place of b among consecutive keys, or -1; at c: low, count, table or 0
-GET = 22  # the number c of variables from the frame to a onwards; b holds the first's field
-SET = 23  # the field that a holds = b
-GAIN = 24  # add b to the row's expected gain in the channel numbered a
-OPTION = 25  # push the value b with the probability c
-NEXT_NODE = 26  # start on the next node of the queue
-ROW = 27  # open a row for the action in b; go on at instruction a when its outcomes are done
-NAME_ACTION = 28  # a = the number of the action whose key is at b
-CHECK_SUM = 29  # check the pushed options; if the number a is 1, push `else` with the value b
-SEARCH, SEARCH_REAL = 30, 31  # like PLACE; at c: count, tolerance, sorted keys, their places
-FLOOR_DIVIDE, MODULO, POWER = 32, 33, 34
-FLOOR, ROUND = 35, 36
-SUBTRACT_REAL, DIVIDE, FLOOR_DIVIDE_REAL, MODULO_REAL, POWER_REAL = 37, 38, 39, 40, 41
-MIN_REAL, MAX_REAL, EXP, LOG, SIN, COS, SQRT = 42, 43, 44, 45, 46, 47, 48
-UNIFORM, BINOMIAL, POISSON, GEOMETRIC = 49, 50, 51, 52  # push options for the arguments b and c
-FAIL = 53
+CALL = 3  # like JUMP, and b = the next instruction
+JUMP_TO = 4  # the instruction in b
+SWITCH = 5  # jump by the value b; at c: low, count, and an instruction for each and for any other
+SIEVE = 6  # a = the bits common to the number c of words; at b: the table and index of each
+NEXT_CASE = 7  # clear the lowest bit of b and jump by it, through the table at c
+IF_EQUAL, IF_UNEQUAL, IF_LESS, IF_AT_MOST = 8, 9, 10, 11  # jump to instruction a
+IF_EQUAL_REAL, IF_UNEQUAL_REAL, IF_LESS_REAL, IF_AT_MOST_REAL = 12, 13, 14, 15
+ADD, SUBTRACT, MULTIPLY, MIN, MAX = 16, 17, 18, 19, 20
+CLAMP = 21  # a = b, raised to c and then lowered to the word after c
+ADD_REAL, MULTIPLY_REAL, TO_REAL = 22, 23, 24
+BOUNDS = 25  # fault unless 0 <= b < c
+PLACE = 26  # a = the place of b among consecutive keys, or -1; at c: low, count, table or 0
+GET = 27  # the number c of variables from the frame to a onwards; b holds the first's field
+SET = 28  # the field that a holds = b
+PUT = 29  # a = the bits of a that are in b, and those of c
+GAIN = 30  # add b to the row's expected gain in the channel numbered a
+OPTION = 31  # push the value b with the probability c
+NEXT_NODE = 32  # start on the next node
+ROW = 33  # open a row for the action b with the number c of arguments; after it, go on at a
+CHECK_SUM = 34  # check the pushed options; if the number a is 1, push `else` with the value b
+SEARCH, SEARCH_REAL = 35, 36  # like PLACE; at c: count, tolerance, sorted keys, their places
+FLOOR_DIVIDE, MODULO, POWER = 37, 38, 39
+FLOOR, ROUND = 40, 41
+SUBTRACT_REAL, DIVIDE, FLOOR_DIVIDE_REAL, MODULO_REAL, POWER_REAL = 42, 43, 44, 45, 46
+MIN_REAL, MAX_REAL, EXP, LOG, SIN, COS, SQRT = 47, 48, 49, 50, 51, 52, 53
+UNIFORM, BINOMIAL, POISSON, GEOMETRIC = 54, 55, 56, 57  # push options for the arguments b and c
+FAIL = 58
 # These end by resuming the next open outcome.
-EMIT = 54  # add the frame's state to the row; if the number a is 1, go straight on instead
-BRANCH = 55  # run the rest once per pushed option, with its value in a; if a is 0, jump to it
-FORK = 56  # like BRANCH, for the stored options between the addresses in b and c
-MERGE = 57  # wait at the site at a for outcomes that no later instruction can tell from this one
-BACKTRACK = 58
+EMIT = 59  # add the frame's state to the row; if the number a is 1, go straight on instead
+BRANCH = 60  # run the rest once per pushed option, with its value in a; if a is 0, jump to it
+FORK = 61  # like BRANCH, for the stored options between the addresses in b and c
+MERGE = 62  # wait at the site at a for outcomes that no later instruction can tell from this one
+BACKTRACK = 63
+
+# The powers of two in a word leave different remainders by this, which so finds a bit's place.
+BIT_MODULUS = 67
 
 # Why the machine stopped.
-RUNNING, DONE, PAUSED, FULL, HEAP_FULL, FAULT = range(6)
+RUNNING, DONE, PAUSED, LOG_FULL, POOL_FULL, HEAP_FULL, GRAPH_FULL, FAULT = range(8)
 
 # The machine's own state. Address 0 is never a register.
 (
     PC,
+    STATUS,
     NODE,
-    NODES,
-    QUEUE_LIMIT,
-    DEPTH,  # Of the node in the search; the root's is 1.
-    LEVEL_END,
-    ROWS,
-    ENTRIES,
-    ROW_START,  # The open row's first entry.
+    FIRST_NODE,  # It has claimed the nodes from this one to just before the next.
+    END_NODE,
+    DEPTH,  # Of those nodes in the search; the root's is 1.
+    WORK,  # Instructions run and words logged for them.
+    ROWS,  # How many it has ever opened.
     AFTER_ROW,  # 0 outside a row.
-    ACTIONS,
+    ROW_LOG,  # Where each log starts, and where its next record goes.
+    ROW_TOP,
+    ENTRY_LOG,
+    ENTRY_TOP,
     CHOICE,  # The newest open choice on the heap, or 0.
     OPTIONS,  # Where the pushed options start.
     TOP,
@@ -62,14 +72,16 @@ RUNNING, DONE, PAUSED, FULL, HEAP_FULL, FAULT = range(6)
     SITE,  # No merge site before this one has outcomes waiting.
     MERGE_KEY,
     MERGE_WIDTH,
+    ARGUMENTS,  # Where the action's are.
     KEY_WIDTH,
     ACTION_WIDTH,
+    ROW_WIDTH,
     FRAME_WIDTH,
     PROBABILITY,
     # The frame is all that an outcome changes and backtracking restores: the next state's key,
     # then bookkeeping, then the outcome's own gains if they are kept. The node's key follows it.
     FRAME,
-) = range(1, 27)
+) = range(1, 31)
 
 # A variable's field: where it sits in a key, and how codes map to values.
 WORD, SHIFT, MASK, SIZE, LOW, VALUES, FIELD_LENGTH = range(7)
@@ -78,8 +90,9 @@ PREVIOUS, CURSOR, LAST, DESTINATION, RESUME, WEIGHT, CHOICE_LENGTH = range(7)
 # A merge site, followed by the addresses of its live registers, and then of those kept to be shown.
 FIRST_WAITING, NEXT_SITE, SITE_RESUME, LIVE_COUNT, KEPT_COUNT, SITE_LENGTH = range(6)
 MOST_KEPT = 4
-# The columns of a node's notes.
-LAST_ENTRY, PARENT_ROW, FIRST_ROW = range(3)
+# A logged row, which goes on with the action's arguments and ends with the gains, last first.
+# A logged entry is a probability and a frame.
+ROW_NODE, ROW_ENTRIES, ROW_ACTION = range(3)
 
 # Rows that are not an action's. A state's mark comes before its pairs, and holds its final reward.
 PLAIN, MARK = -1, -2

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mdpdsl.compiler import opcodes as op
+from mdpdsl.compiler import graph as g
 from mdpdsl.compiler.actions import name_action
 from mdpdsl.compiler.routines import Writer
 from mdpdsl.compiler.witnesses import Paths, complete
 from mdpdsl.diagnostics import Diagnostic, ModelError
-from mdpdsl.model.arrays import Floats, Integers, owners
+from mdpdsl.model.arrays import Floats, Integers
 from mdpdsl.model.model import Model
 from mdpdsl.semantics import program as ir
 
@@ -47,9 +47,9 @@ def _weights(policy: ir.Policy, model: Model, nodes: Integers, paths: Paths) -> 
         None: _ANY,
         **{name: at for at, name in enumerate(model.actions)},
     }
-    entries = slice(search.count(op.ENTRIES))
-    choices, chances = search.columns[entries] - len(acting), search.probabilities[entries]
-    states = acting[owners(search.first_entries())]
+    graph, entries = search.graph, slice(search.count(g.ENTRIES))
+    choices, chances = graph.columns[entries] - len(acting), graph.probabilities[entries]
+    states = acting.repeat(graph.row_sizes[: len(acting)])
     actions = np.array([places.get(name, _UNKNOWN) for name in names], np.int32)[choices]
     pairs, anything = model.find_pairs(states, actions), actions == _ANY
     for entry in np.flatnonzero((pairs < 0) & ~anything)[:1]:
@@ -58,9 +58,9 @@ def _weights(policy: ir.Policy, model: Model, nodes: Integers, paths: Paths) -> 
             policy, model, state, str(names[choices[entry]]), paths.note(nodes[state])
         )
     spread = np.bincount(states[anything], chances[anything], len(counts)) / np.maximum(counts, 1)
-    return spread[model.pair_state] + np.bincount(
-        pairs[~anything], chances[~anything], model.pair_count
-    )
+    weights = spread.repeat(counts) if anything.any() else np.zeros(model.pair_count)
+    np.add.at(weights, pairs[~anything], chances[~anything])
+    return weights
 
 
 def _unavailable(

@@ -8,10 +8,11 @@ import numpy as np
 
 from mdpdsl.compiler import faults, flow
 from mdpdsl.compiler import opcodes as op
-from mdpdsl.compiler.arguments import each_argument
+from mdpdsl.compiler.arguments import each_pair
 from mdpdsl.compiler.assembler import Assembler, Label, Routine
 from mdpdsl.compiler.expressions import Expressions
 from mdpdsl.compiler.frame import Frame
+from mdpdsl.compiler.guards import Guards
 from mdpdsl.compiler.starts import each_combination
 from mdpdsl.compiler.statements import Statements
 from mdpdsl.diagnostics import Limits
@@ -31,6 +32,13 @@ class Writer:
     ) -> None:
         self.frame, self.program, self.rules = frame, frame.program, rules
         self.only_rules = only_rules
+        late = {
+            rule
+            for rule in rules
+            if flow.looks(rule)[1] or (frame.layers == 1 and flow.draws(rule.body))
+        }
+        self.early_rules = [rule for rule in rules if rule not in late]  # Before the step's draws.
+        self.late_rules = [rule for rule in rules if rule in late]
         dynamics = frame.program.table or next(iter(frame.program.actions), None)
         self.out = Assembler(
             limits, op.FRAME + 2 * frame.width, dynamics.span if dynamics else None
@@ -62,9 +70,9 @@ class Writer:
                 with self._row(out.constant(op.PLAIN), case + 1):
                     self._unless_ended(self.ended, program.stages[case - 1], self.variables)
                     self._leave(case + 1)
-            out.emit(op.NEXT_NODE)
 
-        self.expressions.switch(self.layer, self.frame.layers + 1, write_layer)
+        self.expressions.switch(self.layer, range(self.frame.layers + 1), write_layer)
+        out.emit(op.NEXT_NODE)
         return self._finish()
 
     def pairs_only(self) -> Routine:
@@ -80,9 +88,9 @@ class Writer:
         self.out.emit(op.NEXT_NODE)
         return self._finish()
 
-    def silent_rules(self, memory: Integers) -> list[ir.Rule]:
-        """The rules whose condition never held in a finished run."""
-        return [rule for rule, flag in self.fired.items() if not memory[flag]]
+    def silent_rules(self, memories: Sequence[Integers]) -> list[ir.Rule]:
+        """The rules whose condition never held for any machine of a finished run."""
+        return [rule for rule, at in self.fired.items() if not any(each[at] for each in memories)]
 
     def _finish(self) -> Routine:
         out, merge_width = self.out, self.statements.merge_width
@@ -90,17 +98,18 @@ class Writer:
         out.store(op.MERGE_WIDTH, merge_width)
         out.store(op.KEY_WIDTH, self.frame.key_width)
         out.store(op.ACTION_WIDTH, self.frame.action_width)
+        out.store(op.ARGUMENTS, self.expressions.action_key + 1)
+        out.store(op.ROW_WIDTH, op.ROW_ACTION + self.frame.action_width + self.frame.channels)
         out.store(op.FRAME_WIDTH, self.frame.width)
         out.store(op.HEAP_RESERVE, out.heap_reserve)
         return out.finish()
 
     @contextmanager
-    def _row(self, action: int, next_layer: int) -> Iterator[None]:
+    def _row(self, action: int, next_layer: int, arguments: int = 0) -> Iterator[None]:
         out, after, shown = self.out, Label(), self.out.shown
-        out.emit(op.ROW, after, action)
+        out.emit(op.ROW, after, action, arguments)
         if self.frame.layers > 1:
-            layer = out.constant(next_layer % self.frame.layers)
-            out.emit(op.SET, self.expressions.field(len(self.frame.slots)), layer)
+            self.expressions.set_code(len(self.frame.slots), next_layer % self.frame.layers)
         self.statements.paths, self.statements.carried = 1, ()
         yield
         out.place(after)
@@ -142,29 +151,16 @@ class Writer:
         rows_before = out.compute(op.MOVE, op.ROWS)
         if self.program.table:
             self._table(self.program.table)
-        for number, action in enumerate(self.program.actions):
-            out.span, skip = action.span, Label()
-            if action.fallback:
-                expressions.compare("!=", op.ROWS, rows_before, skip)
-            with expressions.branch():
-                each_argument(expressions, action.parameters, partial(self._pair, number, action))
-            out.place(skip)
+        each_pair(Guards(expressions), self.program.actions, self._pair)
         expressions.compare("!=", op.ROWS, rows_before, self.next_node)
         out.emit(op.FAIL, fault=partial(faults.dead_end, self.program))
 
-    def _pair(self, number: int, action: ir.Action, skip: Label) -> None:
-        out, key = self.out, self.expressions.action_key
-        if action.guard:
-            self.expressions.jump(action.guard, False, skip)
-        words = [self.expressions.register(each.local) for each in action.parameters]
-        words += [out.constant(0)] * (self.frame.action_width - 1 - len(words))
-        if action.parameters or self.rules:
-            for address, word in enumerate([out.constant(number), *words], key):
-                out.emit(op.MOVE, address, word)
-        # The first rows of the table of actions are the declarations, with arguments of 0.
-        name = out.compute(op.NAME_ACTION, key) if action.parameters else out.constant(number)
+    def _pair(self, number: int) -> None:
+        out, action = self.out, self.program.actions[number]
+        if self.rules:
+            out.emit(op.MOVE, self.expressions.action_key, out.constant(number))
         out.shown = ()
-        with self._row(name, 1):
+        with self._row(out.constant(number), 1, len(action.parameters)):
             self._step(action.body)
 
     def _table(self, table: ir.Table) -> None:
@@ -206,8 +202,7 @@ class Writer:
     def _step(self, body: ir.Block) -> None:
         """An action's block, and in a fused frame the `then` blocks after it."""
         out, statements = self.out, self.statements
-        if self.frame.layers > 1:
-            self._apply([rule for rule in self.rules if not flow.looks(rule)[1]], self.variables)
+        self._apply(self.early_rules, self.variables)
         statements.run(body, self.variables, gains=not self.only_rules)
         for block in self.program.stages if self.frame.layers == 1 else ():
             statements.carried = ()
@@ -237,9 +232,7 @@ class Writer:
                     expressions.field(0),
                     out.compute(op.ADD, self.variables, out.constant(1)),
                 )
-            self._apply(
-                [each for each in self.rules if layer == 1 or flow.looks(each)[1]], self.variables
-            )
+            self._apply(self.late_rules, self.variables)
             if self.statements.ends:
                 going, ended = (
                     Label(),

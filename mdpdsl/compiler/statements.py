@@ -41,7 +41,7 @@ class Statements:
 
     def run(self, block: ir.Block, variables: int, *, gains: bool = True) -> None:
         """Write a whole block, whose `x` is in the registers from `variables`."""
-        conflicts = flow.Conflicts(self.frame.slots)
+        block, conflicts = flow.gains_first(block), flow.Conflicts(self.frame.slots)
         conflicts.scan(block)
         self._gains = gains
         self.expressions.read_from(variables, conflicts.found)
@@ -97,7 +97,7 @@ class Statements:
             case ir.Noise():
                 self._noise(statement)
             case ir.End():
-                out.emit(op.SET, expressions.field(len(self.frame.slots) + 1), out.constant(1))
+                expressions.set_code(len(self.frame.slots) + 1, 1)
                 self.ends = True
             case ir.Pick():
                 self._pick(statement)
@@ -120,6 +120,10 @@ class Statements:
             out.emit(op.SET, usage, out.constant(WAS_SET))
         outside = partial(faults.outside_domain, assign, slots, offset, value)
         domain, real = self.frame.domain(slots[assign.slot]), assign.value.type is Type.FLOAT
+        fixed = None if assign.offset or real else getattr(assign.value, "value", None)
+        if isinstance(domain, range) and isinstance(fixed, int) and fixed in domain:
+            expressions.set_code(assign.slot, fixed - domain.start)
+            return
         if not isinstance(domain, range):
             value = expressions.find(value, assign.value.type, domain, DECIMAL_TOLERANCE)
         elif real:

@@ -6,6 +6,7 @@ from itertools import starmap
 
 import numpy as np
 
+from mdpdsl.compiler import graph as g
 from mdpdsl.compiler import opcodes as op
 from mdpdsl.compiler.actions import name_action
 from mdpdsl.compiler.assembler import Registers
@@ -33,13 +34,13 @@ def complete(search: Search, paths: "Paths | None" = None) -> None:
             break
         if status == op.DONE:
             break
-        patience -= bool(found)
+        patience -= bool(found) and status in (op.FAULT, op.PAUSED)
         if status == op.FAULT:
-            if search.count(op.PC) not in seen:
-                seen.add(search.count(op.PC))
+            if search.machine[op.PC] not in seen:
+                seen.add(search.machine[op.PC])
                 fault = _describe(search, paths or Paths(search))
                 found.setdefault((fault.code, fault.span), fault)
-            search.skip_fault()
+            search.machine.skip_fault()
     if found:
         too_large = all(code == "too-large" for code, _ in found)
         raise (LimitError if too_large else ModelError)(*found.values())
@@ -68,13 +69,13 @@ class Paths:
 
     def steps_to(self, node: int) -> list[tuple[int, int]]:
         """Each earlier state from the start on, with the action taken in it."""
-        search = self.search
-        first_rows = search.first_rows(search.count(op.NODE) + 1)
-        parent_rows = search.notes[: node + 1, op.PARENT_ROW]
+        graph = self.search.graph
+        first_rows = graph.first_rows[: self.search.count(g.BEGUN)]
+        parent_rows = graph.parent_rows[: node + 1]
         parents = np.searchsorted(first_rows, parent_rows, side="right") - 1
         steps = []
         while node > 0:
-            action, node = int(search.row_actions[parent_rows[node]]), int(parents[node])
+            action, node = int(graph.row_actions[parent_rows[node]]), int(parents[node])
             if action >= 0:
                 steps.append((node, action))
         return steps[::-1]
@@ -103,17 +104,17 @@ def abridged(steps: Sequence[tuple[int, int]], show: Callable[[int, int], str]) 
 
 
 def _describe(search: Search, paths: Paths) -> Diagnostic:
-    site = search.routine.faults[search.count(op.PC)]
-    registers = Registers(search.ints, search.frame.program.symbols)
+    site = search.routine.faults[search.machine[op.PC]]
+    registers = Registers(search.machine.ints, search.frame.program.symbols)
     fault, notes = site.describe(registers), []
-    node = search.count(op.NODE)
+    node = search.machine[op.NODE]
     if search is not paths.search:
         node = paths.node_of(search.keys[node])
     where = "at the start"
     if node:
-        in_row = search.count(op.AFTER_ROW)
-        action = int(search.row_actions[search.count(op.ROWS) - 1]) if in_row else op.MARK
-        if paths.layer(node):
+        in_row = search.machine[op.AFTER_ROW]
+        action = int(search.graph.row_actions[search.count(g.ROWS) - 1]) if in_row else op.MARK
+        if paths.layer(node) > 0:
             notes.append(f"this block begins with {paths.label(node)}")
             node, action = paths.steps_to(node)[-1]
         where = f"in {paths.label(node)}" if search.frame.slots else "in the only state"

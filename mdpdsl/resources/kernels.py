@@ -38,6 +38,10 @@ def inlined(function: Callable[P, R]) -> Callable[P, R]:
     return function
 
 
+def prefetch(array: Any, index: Any) -> None:
+    """In a compiled kernel, start to fetch an item of a flat array. Any index is harmless."""
+
+
 def expect_many_calls(seconds: float) -> None:
     """Load Numba now if `seconds` of uncompiled work lie ahead, and not after wasting some."""
     if seconds > 4 * _SECONDS_TO_LOAD_NUMBA:
@@ -77,6 +81,7 @@ def _compile(function: Callable[P, R]) -> Callable[P, R]:
     import numba
     from numba.extending import register_jitable
 
+    import_module("mdpdsl.resources.prefetching")
     from mdpdsl.resources.kernel_cache import ForgivingCache
 
     while _unregistered:

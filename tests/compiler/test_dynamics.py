@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import mdpdsl
-from mdpdsl.compiler.machine import execute
+from mdpdsl.compiler.search import explore
 from mdpdsl.model.variables import as_written
 from mdpdsl.resources.files import bundled
 
@@ -215,8 +215,8 @@ def test_a_pickled_model_still_builds_its_outcomes():
 @pytest.mark.parametrize("name", ["tandem", "inventory", "grid"])
 def test_the_machine_gives_one_result_compiled_or_not(name, monkeypatch):
     models = []
-    for form in (execute.uncompiled, execute.compiled()):
-        monkeypatch.setattr(execute, "sized", lambda _, form=form: form)
+    for form in (explore.uncompiled, explore.compiled()):
+        monkeypatch.setattr(explore, "sized", lambda _, form=form: form)
         models.append(mdpdsl.load(bundled("models") / f"{name}.mdp"))
     assert np.array_equal(dense(models[0]), dense(models[1]))
     assert np.array_equal(models[0].rewards, models[1].rewards)
