@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mdpdsl.model.arrays import Floats, Integers
-from mdpdsl.resources.kernels import Kernel
+from mdpdsl.resources.kernels import Kernel, inlined
 from mdpdsl.solvers.graphs import unsigned
 from mdpdsl.solvers.problem import Problem
 
@@ -47,12 +47,17 @@ class Chain:
         _apply.sized(self.work)(*self.arrays, self.leak, values, result)
 
 
+def ranks(order: Integers, nodes: int) -> Integers:
+    """Each node's place in `order`, or -1."""
+    rank = np.full(nodes, -1, np.int32)
+    rank[order] = np.arange(len(order), dtype=np.int32)
+    return rank
+
+
 def chain_of(
     problem: Problem, order: Integers, pairs: Integers, values: Floats
 ) -> tuple[Chain, Floats]:
     """The chain and constants for the nodes in `order`; other nodes are held at their `values`."""
-    rank = np.full(problem.nodes, -1, np.int32)
-    rank[order] = np.arange(len(order), dtype=np.int32)
     chosen = pairs[order]
     entries = int((problem.first_entry[1:][chosen] - problem.first_entry[chosen]).sum())
     chain, constants = Chain.empty(len(order), entries), np.empty(len(order))
@@ -62,7 +67,7 @@ def chain_of(
         problem.layers[0],
         unsigned(order),
         unsigned(chosen),
-        rank,
+        ranks(order, problem.nodes),
         values,
         *chain.arrays,
         chain.leak,
@@ -89,28 +94,46 @@ def _extract(
     leak: Floats,
     constants: Floats,
 ) -> None:
-    slot = 0
+    rows, copies = (first_entry, columns, probabilities, payoffs), (new_columns, weights)
     for row in range(len(order)):
-        node, pair = order[row], chosen[row]
+        node, slot = order[row], new_first_entry[row]
         factor = discount if node < discounted_nodes else 1.0
-        constant, leaving, moving = payoffs[pair], 1 - factor, 0.0
-        for entry in range(first_entry[pair], first_entry[pair + 1]):
-            other, weight = columns[entry], factor * probabilities[entry]
-            if rank[other] < 0:
-                constant += weight * values[other]
-                leaving += weight
-            elif other != node:
-                new_columns[slot], weights[slot] = rank[other], weight
-                moving += weight
-                slot += 1
-        scale = 1 / (leaving + moving)
-        for entry in range(new_first_entry[row], slot):
-            weights[entry] *= scale
-        new_first_entry[row + 1], leak[row], constants[row] = (
-            slot,
-            leaving * scale,
-            constant * scale,
-        )
+        condensed = condense(rows, node, chosen[row], factor, rank, values, copies, slot)
+        new_first_entry[row + 1], constants[row], leak[row] = condensed
+
+
+@inlined
+def condense(
+    rows: tuple[Integers, Integers, Floats, Floats],
+    node: Any,
+    pair: Any,
+    factor: float,
+    rank: Integers,
+    values: Floats,
+    copies: tuple[Integers, Floats],
+    begin: Any,
+) -> tuple[Any, float, float]:
+    """Copy a pair's row from slot `begin`, as what repeating the pair until it moves comes to.
+
+    Columns become ranks, and nodes with no rank are held at their `values`. Returns where the row
+    ends, its constant and its leak.
+    """
+    (first_entry, columns, probabilities, payoffs), (new_columns, weights) = rows, copies
+    constant, leaving, moving, slot = payoffs[pair], 1 - factor, 0.0, begin
+    for entry in range(first_entry[pair], first_entry[np.uint32(pair + 1)]):
+        other, weight = columns[entry], factor * probabilities[entry]
+        if rank[other] < 0:
+            constant += weight * values[other]
+            leaving += weight
+        elif other != node:
+            new_columns[slot], weights[slot] = rank[other], weight
+            moving += weight
+            slot = np.uint32(slot + 1)
+    scale = 1 / (leaving + moving)
+    while begin < slot:
+        weights[begin] *= scale
+        begin = np.uint32(begin + 1)
+    return slot, constant * scale, leaving * scale
 
 
 @Kernel

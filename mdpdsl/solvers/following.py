@@ -1,11 +1,12 @@
-"""Backups of one fixed policy, which cost a fraction of a backup of every pair."""
+"""Backups of one policy at a time, which cost a fraction of a backup of every pair."""
 
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from mdpdsl.model.arrays import Floats, Integers
+from mdpdsl.model.arrays import Floats, Integers, offsets
 from mdpdsl.resources.kernels import Kernel
 from mdpdsl.resources.threads import share
 from mdpdsl.solvers.graphs import unsigned
@@ -13,47 +14,79 @@ from mdpdsl.solvers.problem import Problem
 
 
 class Follower:
-    """Holds `values`, and the `previous` ones, as it backs them up again and again."""
+    """A compact copy of the chosen rows. Each node has room for its longest."""
 
-    def __init__(self, problem: Problem, pairs: Integers, values: Floats) -> None:
-        chain, constants = problem.following(pairs), problem.resting.copy()
-        constants[chain.acting] = chain.payoffs
-        self._problem, self._first = problem, chain.first_entry[chain.first_pair]
-        self._arrays = (
-            unsigned(self._first),
-            unsigned(chain.columns),
-            chain.probabilities,
-            constants,
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._first = problem, offsets(problem.longest_rows)
+        self._held = np.full(problem.nodes, -1, np.int32)
+        self._spare = problem.resting.copy()
+        starts, room = unsigned(self._first), int(self._first[-1])
+        entries = np.empty(room, np.uint32), np.empty(room)
+        self._rows: tuple[Any, Any, Any, Floats, Floats] = (
+            starts,
+            starts.copy(),
+            *entries,
+            problem.resting.copy(),
         )
-        self.values, self.previous = values.copy(), values.copy()
 
-    def step(self) -> float:
-        """Back up once, and return the span of the changes."""
-        problem, values = self._problem, self.values
+    def adopt(self, pairs: Integers) -> float:
+        """Follow these pairs from now on, and return the share of the nodes where they are new."""
+        problem = self._problem
+        work = int(self._first[-1]) + problem.nodes
+        run = partial(_adopt.sized(work), *problem.arrays[1:], pairs, self._held, *self._rows)
+        return sum(share(run, self._first, work, problem.threads)) / problem.nodes
+
+    def step(self, values: Floats) -> tuple[Floats, float]:
+        """The backup of `values`, which become scratch, and the span of the changes."""
+        problem, result = self._problem, self._spare
         for begin, end in reversed(list(pairwise(problem.layers))):
-            self._run(begin, end, 1.0, values)
-        changes = self._run(0, problem.ended, problem.discount, self.previous)
-        self.values, self.previous = self.previous, values
+            self._run(begin, end, 1.0, values, values)
+        changes = self._run(0, problem.ended, problem.discount, values, result)
         least, greatest = zip(*changes, *[(0.0, 0.0)] * problem.can_stop, strict=True)
-        return float(max(greatest) - min(least))
-
-    def leap(self, rate: float) -> None:
-        """Go to the limit of changes that shrink at this rate (Aitken's extrapolation)."""
-        states = slice(self._problem.ended)
-        self.values[states] += (self.values[states] - self.previous[states]) * (rate / (1 - rate))
+        self._spare = values
+        return result, float(max(greatest) - min(least))
 
     def _run(
-        self, begin: int, end: int, factor: float, result: Floats
+        self, begin: int, end: int, factor: float, values: Floats, result: Floats
     ) -> list[tuple[float, float]]:
         first = self._first[begin : end + 1]
         work = int(first[-1] - first[0]) + end - begin
-        run = partial(_follow.sized(work), *self._arrays, factor, self.values, result, begin)
+        run = partial(_follow.sized(work), *self._rows, factor, values, result, begin)
         return share(run, first, work, self._problem.threads)
 
 
 @Kernel
-def _follow(
+def _adopt(
     first_entry: Integers,
+    columns: Integers,
+    probabilities: Floats,
+    payoffs: Floats,
+    pairs: Integers,
+    held: Integers,
+    starts: Integers,
+    ends: Integers,
+    new_columns: Integers,
+    new_probabilities: Floats,
+    constants: Floats,
+    begin: int,
+    end: int,
+) -> int:
+    changed = 0
+    for node in range(np.uint32(begin), np.uint32(end)):
+        if pairs[node] != held[node] and pairs[node] >= 0:
+            pair, slot = np.uint32(pairs[node]), starts[node]
+            for entry in range(first_entry[pair], first_entry[np.uint32(pair + 1)]):
+                new_columns[slot], new_probabilities[slot] = columns[entry], probabilities[entry]
+                slot = np.uint32(slot + 1)
+            held[node], ends[node], constants[node] = pair, slot, payoffs[pair]
+            changed += 1
+    return changed
+
+
+@Kernel
+def _follow(
+    starts: Integers,
+    ends: Integers,
     columns: Integers,
     probabilities: Floats,
     constants: Floats,
@@ -67,7 +100,7 @@ def _follow(
     least, greatest = np.inf, -np.inf
     for node in range(np.uint32(origin + begin), np.uint32(origin + end)):
         expected = 0.0
-        for entry in range(first_entry[node], first_entry[np.uint32(node + 1)]):
+        for entry in range(starts[node], ends[node]):
             expected += probabilities[entry] * values[columns[entry]]
         worth = constants[node] + factor * expected
         change, result[node] = worth - values[node], worth

@@ -4,6 +4,7 @@
 close to it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -95,8 +96,8 @@ class Certainty(NamedTuple):
 
 class Descent(NamedTuple):
     labels: Integers  # (nodes,): the strong components
-    ranks: Integers  # (nodes,): the order in which a depth-first search finishes with them
-    returning: int  # How many entries lead to a higher rank.
+    finished: Integers  # The nodes, in the order in which a depth-first search leaves them.
+    returning: int  # How many entries lead to a node that is later in that order.
 
 
 class EndComponents(NamedTuple):
@@ -114,11 +115,13 @@ def strong_components(graph: Graph, allowed: Flags | None = None) -> Integers:
 
 
 def depth_first(graph: Graph, allowed: Flags) -> Descent:
-    labels, number = np.full(graph.nodes, -1, np.int32), np.zeros(graph.nodes, np.int32)
-    search = searches.label_components.sized(2 * graph.work)
-    scratch = np.empty((5, graph.nodes), np.int32)
-    returning = search(*graph.forward, allowed, labels, number, *scratch)
-    return Descent(labels, np.invert(number, out=number), returning)
+    marks, finished = np.zeros(graph.nodes, np.uint32), np.empty(graph.nodes, np.int32)
+    scratch = np.empty(graph.nodes, np.uint32), np.empty((graph.nodes, 4), np.uint32)
+    search: Callable[..., int] = searches.label_components.sized(2 * graph.work)
+    returning = search(*graph.forward, allowed, marks, finished, *scratch)
+    np.subtract(np.uint32(searches.LABELLED), marks, out=marks)
+    marks >>= 1
+    return Descent(marks.view(np.int32), finished, returning)
 
 
 def closed_components(graph: Graph, allowed: Flags | None = None) -> tuple[Integers, Flags]:

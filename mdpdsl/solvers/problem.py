@@ -78,11 +78,18 @@ class Problem(Graph):
         return np.where(self.owner < self.layers[0], self.discount, 1.0)
 
     @cached_property
+    def longest_rows(self) -> Integers:
+        """For each node, the most entries that one of its pairs has."""
+        longest = np.empty(self.nodes, np.int32)
+        run = partial(_longest_rows.sized(self.pair_count), *self.forward[:2], longest)
+        share(run, self.first_pair, self.pair_count, self.threads)
+        return longest
+
+    @cached_property
     def terms(self) -> int:
         """The longest row of each stage, added up: what rounding in one step grows with."""
-        ends = self.first_pair[[0, *self.layers]]
-        rows = (np.diff(self.first_entry[begin : end + 1]) for begin, end in pairwise(ends))
-        return sum(int(lengths.max(initial=0)) + 1 for lengths in rows)
+        stages = pairwise([0, *self.layers])
+        return sum(int(self.longest_rows[begin:end].max(initial=0)) + 1 for begin, end in stages)
 
     @cached_property
     def can_stop(self) -> bool:
@@ -135,6 +142,18 @@ def _gains(model: Model) -> Floats:
 
 def _joined(*parts: Any) -> Any:
     return np.concatenate(parts) if len(parts) > 1 else np.ascontiguousarray(parts[0])
+
+
+@Kernel
+def _longest_rows(
+    first_pair: Integers, first_entry: Integers, longest: Integers, begin: int, end: int
+) -> None:
+    for node in range(np.uint32(begin), np.uint32(end)):
+        most = np.uint32(0)
+        for pair in range(first_pair[node], first_pair[node + 1]):
+            length = np.uint32(first_entry[pair + 1] - first_entry[pair])
+            most = length if length > most else most
+        longest[node] = most
 
 
 @Kernel

@@ -5,6 +5,8 @@ import numpy as np
 from mdpdsl.model.arrays import Flags, Integers
 from mdpdsl.resources.kernels import Kernel
 
+LABELLED = 2**32 - 2
+
 
 @Kernel
 def reverse(first_entry: Integers, columns: Integers, first: Integers, pairs: Integers) -> None:
@@ -26,59 +28,63 @@ def label_components(
     first_entry: Integers,
     columns: Integers,
     allowed: Flags,
-    labels: Integers,
-    number: Integers,
-    lowest: Integers,
+    marks: Integers,
+    finished: Integers,
     waiting: Integers,
     path: Integers,
-    path_pair: Integers,
-    path_entry: Integers,
 ) -> int:
-    """Tarjan's algorithm (1972), with the recursion kept in the `path` arrays.
+    """Tarjan's algorithm with one mark for each node (Pearce, 2016), and the recursion in `path`.
 
-    It leaves `number` at minus each node's place, from 1, in the order of finishing, and returns
-    how many entries lead to a node that finishes later.
+    A mark is 0, then twice the lowest number that the node is known to reach, plus 1 while it is on
+    the path, and at last `LABELLED` less twice its label. `finished` gets the nodes in the order of
+    finishing. Returns how many entries lead to a node that finishes later.
     """
-    visited = waiters = label = finished = returning = 0
-    for root in range(len(labels)):
-        depth = -1 if number[root] else 0
-        path[0] = root
-        while depth >= 0:
-            node = path[depth]
-            if number[node] == 0:
+    visited = waiters = labelled = done = returning = 0
+    for root in range(len(marks)):
+        if marks[root]:
+            continue
+        node, depth, is_new = np.uint32(root), 0, True
+        pair = entry = number = lowest = np.uint32(0)
+        while True:
+            if is_new:
                 visited += 1
-                number[node] = lowest[node] = visited
-                waiting[waiters] = node
-                waiters += 1
-                path_pair[depth] = first_pair[node]
-                path_entry[depth] = first_entry[first_pair[node]]
-            pair, entry, child = int(path_pair[depth]), int(path_entry[depth]), -1
-            while pair < first_pair[node + 1]:
-                if entry == first_entry[pair + 1] or not allowed[pair]:
-                    pair += 1
-                    entry = int(first_entry[pair])
-                    continue
-                other = columns[entry]
-                if number[other] == 0:  # This entry is read again on the way back.
-                    child = int(other)
+                number = lowest = np.uint32(2 * visited + 1)
+                pair = first_pair[node]
+                entry = first_entry[pair]
+            marks[node], child, is_new = lowest, node, False
+            while pair < first_pair[np.uint32(node + 1)]:
+                stop = first_entry[np.uint32(pair + 1)]
+                entry = entry if allowed[pair] else stop
+                while entry < stop:
+                    child = columns[entry]
+                    mark = marks[child]
+                    if mark == 0:  # This entry is read again on the way back.
+                        is_new = True
+                        break
+                    lowest = np.uint32(mark | 1) if mark < lowest else lowest
+                    returning += int(mark & 1) if child != node else 0
+                    entry = np.uint32(entry + 1)
+                if is_new:
                     break
-                if labels[other] < 0 and lowest[other] < lowest[node]:
-                    lowest[node] = lowest[other]
-                returning += 1 if number[other] > 0 and other != node else 0
-                entry += 1
-            if child >= 0:
-                path_pair[depth], path_entry[depth] = pair, entry
-                depth += 1
-                path[depth] = child
+                pair = np.uint32(pair + 1)
+            if is_new:
+                marks[node] = lowest
+                path[depth, 0], path[depth, 1] = node, number
+                path[depth, 2], path[depth, 3] = pair, entry
+                node, depth = child, depth + 1
                 continue
-            depth -= 1
-            if lowest[node] == number[node]:
-                while labels[node] < 0:
+            finished[done], waiting[waiters], marks[node] = node, node, lowest - 1
+            done, waiters = done + 1, waiters + 1
+            if lowest == number:
+                while waiters and marks[waiting[waiters - 1]] >= number - 1:
                     waiters -= 1
-                    labels[waiting[waiters]] = label
-                label += 1
-            finished += 1
-            number[node] = -finished
+                    marks[waiting[waiters]] = LABELLED - 2 * labelled
+                labelled += 1
+            if depth == 0:
+                break
+            depth -= 1
+            node, number = path[depth, 0], path[depth, 1]
+            pair, entry, lowest = path[depth, 2], path[depth, 3], marks[node]
     return returning
 
 

@@ -19,7 +19,7 @@ Allowance = Callable[[Floats, Appraisal], tuple[Floats, Floats]]
 """From values and their appraisal: each node's residual, and how large it may be."""
 
 _WONDERS = 0.02  # The share of the residual that a pass of sweeps may leave, to earn another.
-_SHALLOW = 6
+_SHALLOW = 12
 _IDLE_ROUNDS = 5
 _SETBACKS = 30
 
@@ -39,7 +39,7 @@ class Solver:
     @classmethod
     def of(cls, problem: Problem, values: Floats, may_linger: bool = False) -> "Solver":
         schedule = Schedule.of(problem, values)
-        evaluator = Evaluator(problem, schedule.order)
+        evaluator = Evaluator(problem, schedule.route.order)
         if schedule.width < _SHALLOW:  # Such graphs mix quickly, and their factors fill up quickly.
             evaluator.smallest *= 8
         return cls(problem, schedule, evaluator, may_linger)
@@ -69,12 +69,13 @@ class Solver:
         problem = self.problem
         bonus = np.zeros(problem.nodes) if bonus is None else bonus
         pairs = self.schedule.pairs if pairs is None else pairs
-        watch, before, repeats = _Watch(self.patience), np.inf, 0
+        watch, before, repeats, switches = _Watch(self.patience), np.inf, 0, 0
         while True:
             appraisal = appraise(problem, values, pairs)
             residual, allowed = allowance(values, appraisal)
             excess = float(residual.max(where=~(residual <= allowed), initial=0.0))
-            switched, pairs = not np.array_equal(pairs, appraisal.pairs), appraisal.pairs
+            switches_before, switches = switches, int(np.count_nonzero(pairs != appraisal.pairs))
+            switched, pairs = switches > 0, appraisal.pairs
             if excess == 0 and (watch.previous is not None or not problem.is_small):
                 return pairs
             if watch.is_stuck(excess, values, allowed, switched) or (repeats > 1 and not switched):
@@ -99,7 +100,9 @@ class Solver:
             watch.previous, reduction = values.copy(), 1e-3 if switched else 1e-9
             succeeded = self.evaluator.evaluate(pairs, values, bonus, allowed, reduction)
             repeats = repeats + 1 if self.evaluator.is_direct and not switched else 0
-            if switched or not succeeded:
+            # Sweeps carry news further than one step; while switches dwindle, it has arrived.
+            dwindles = problem.discount < 1 and 2 * switches <= switches_before
+            if (switched and not dwindles) or not succeeded:
                 self.schedule.sweep(problem, values, bonus, self._width(2))
 
     def _width(self, wanted: int) -> int:

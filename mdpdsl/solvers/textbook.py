@@ -15,6 +15,7 @@ from mdpdsl.model.arrays import Floats, Integers
 from mdpdsl.resources import progress
 from mdpdsl.solvers.bellman import Backup, backup
 from mdpdsl.solvers.bounds import extremes
+from mdpdsl.solvers.extrapolation import Extrapolation
 from mdpdsl.solvers.following import Follower
 from mdpdsl.solvers.heading import made_proper
 from mdpdsl.solvers.linear import Evaluator
@@ -27,8 +28,8 @@ Recorder = Callable[[Floats, Integers], None]
 _PATIENCE = {"vi": 1000, "mpi": 200, "pi": np.inf, "auto": 16}
 _SMALL_PATIENCE = 4
 _SWEEPS_PER_POLICY = 20
-# What `auto` will wait for. The general solver is at its best with a goal to work back from.
-_SWEEPS_WITH_A_GOAL, _SWEEPS_WITHOUT = 150, 700
+_SWEEPS_PER_STRETCH, _STRETCHES_PER_POLICY = 8, 4
+_UNMIXED_SWEEPS, _AFFORDABLE_SWEEPS, _STRIKES = 150, 1000, 2  # What `auto` will wait for.
 _MANY_PAIRS_PER_NODE = 8
 _FEW_CHANGES = 1e-3  # Of the nodes.
 
@@ -72,8 +73,9 @@ class _Run:
     tol: float
     trace: Recorder | None
     is_exact: bool = False  # Whether policies are evaluated in full.
-    pairs: Integers | None = None  # The last policy that was swept.
-    last_span: float = np.inf
+    span_before: float = np.inf
+    changed: float = 1.0  # The share of the nodes that switched pairs in the last round.
+    strikes: int = 0  # Against sweeping: slow rounds, less the quick ones since.
 
     def record(self, values: Floats, pairs: Integers) -> None:
         if self.trace:
@@ -94,10 +96,12 @@ class _Run:
         return step.values
 
     def modify(self, step: Backup) -> Floats:
-        follower = Follower(self.problem, step.pairs, step.values)
-        _follow(follower, 0.0)
-        self.record(follower.values, step.pairs)
-        return follower.values
+        self._follower.adopt(step.pairs)
+        values = step.values.copy()
+        for _ in range(_SWEEPS_PER_POLICY):
+            values, _ = self._follower.step(values)
+        self.record(values, step.pairs)
+        return values
 
     def start_policy(self) -> Floats:
         """The values of the first declared actions."""
@@ -122,28 +126,55 @@ class _Run:
     def adapt(self, step: Backup) -> Floats | None:
         """Sweep if that converges quickly; else evaluate, if that is cheap beside a backup."""
         problem = self.problem
-        if not (problem.is_small or self.is_exact) and (values := self._sweep(step)) is not None:
-            return values
+        if self.strikes < _STRIKES and not problem.is_small:
+            return self._sweep(step)
         if problem.is_small or problem.pair_count >= _MANY_PAIRS_PER_NODE * problem.nodes:
             return self.evaluate(step)
         return None
 
-    def _sweep(self, step: Backup) -> Floats | None:
+    def _sweep(self, step: Backup) -> Floats:
         """The less the policy has changed, the further it is worth following."""
-        changed, self.pairs = float(np.mean(step.pairs != self.pairs)), step.pairs
-        before, self.last_span = self.last_span, self.span(step)
-        if 0 < changed < _FEW_CHANGES and self.last_span > before / 4:
-            return None  # News travels one state a round here, and sweeps in place carry it far.
-        follower, goal = Follower(self.problem, step.pairs, step.values), self.goal(step)
-        enough = max(goal / 2, self.span(step) * changed / 16)
-        span, rate = _follow(follower, enough)
-        affordable = _SWEEPS_WITH_A_GOAL if self.problem.can_stop else _SWEEPS_WITHOUT
-        # Where stopping is rare, all else may have mixed, and one slow mode be left.
-        if span * rate**affordable > goal and self.problem.can_stop and rate < 1:
-            follower.leap(rate)
-            if _follow(follower, min(enough, span / 20))[0] < span / 5:
-                return follower.values
-        return follower.values if span * rate**affordable <= goal else None
+        before, changed_before = self.span_before, self.changed
+        self.span_before, self.changed = self.span(step), self._follower.adopt(step.pairs)
+        span, goal, changed = self.span_before, self.goal(step), self.changed
+        if changed:
+            self._extrapolation.forget()
+        values, rate = self._follow(step, max(goal / 2, span * changed / 16), before == np.inf)
+        # News that travels one state a round is carried further by sweeps in place.
+        crawls = 0 < 0.75 * changed_before < changed < _FEW_CHANGES and span > before / 4
+        is_slow = crawls or not span * rate**_AFFORDABLE_SWEEPS <= goal
+        self.strikes = max(self.strikes + (1 if is_slow else -1), 0) if rate <= 1 else _STRIKES
+        return values
+
+    def _follow(self, step: Backup, enough: float, is_first: bool) -> tuple[Floats, float]:
+        """The values, and the rate at which their changes shrink.
+
+        It is 0 once they are small `enough`, and infinite if nothing mixes, so that only the
+        discount shrinks them: there the general solver is at its best.
+        """
+        values, states, discount = step.values.copy(), self.problem.ended, self.problem.discount
+        spans = []
+        for _ in range(_STRETCHES_PER_POLICY):
+            self._extrapolation.begin(values[:states])
+            for _ in range(_SWEEPS_PER_STRETCH):
+                values, span = self._follower.step(values)
+                if span <= enough:
+                    return values, 0.0
+                spans.append(span)
+            is_unmixed = spans[-1] >= spans[0] * discount ** (len(spans) - 1) * (1 - 1e-9)
+            if is_first and is_unmixed and spans[0] * discount**_UNMIXED_SWEEPS > self.goal(step):
+                return values, np.inf
+            self._extrapolation.end(values[:states])
+        half = len(spans) // 2  # The quick modes of the first half say nothing of what is ahead.
+        return values, (min(spans) / min(spans[:half])) ** (1 / half)
+
+    @cached_property
+    def _follower(self) -> Follower:
+        return Follower(self.problem)
+
+    @cached_property
+    def _extrapolation(self) -> Extrapolation:
+        return Extrapolation(self.problem.ended, not self.problem.can_stop)
 
     @cached_property
     def _tried(self) -> set[int]:
@@ -152,14 +183,6 @@ class _Run:
     @cached_property
     def _evaluator(self) -> Evaluator:
         return Evaluator(self.problem, np.flatnonzero(self.problem.acting).astype(np.int32))
-
-
-def _follow(follower: Follower, enough: float) -> tuple[float, float]:
-    """The last span of the changes, and the rate at which it shrinks, or 0 if it is `enough`."""
-    spans = [follower.step()]
-    while spans[-1] > enough and len(spans) < _SWEEPS_PER_POLICY:
-        spans.append(follower.step())
-    return spans[-1], min(spans[-1] / spans[-3], 1.0) ** 0.5 if spans[-1] > enough else 0.0
 
 
 def _linear_program(problem: Problem) -> Floats:
