@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from mdpdsl.api.loading import format_of, load_source, read_program
-from mdpdsl.diagnostics import DEFAULT_LIMITS, Diagnostic, Limits, MdpError, Source
+from mdpdsl.api.loading import format_of, load_source, read_program, text_source
+from mdpdsl.diagnostics import DEFAULT_LIMITS, Diagnostic, Limits, MdpError
 
 
 def check(
@@ -18,7 +18,7 @@ def check(
 
     With `explore=False`, only what shows without visiting states is checked, and no NumPy loads.
     """
-    source = Source(name, text.removeprefix("\ufeff"))
+    source = text_source(text, name)
     try:
         if not explore and (kind := format_of(source)) in ("mdp", "prism"):
             return list(read_program(source, kind, params, None, None, limits).warnings)

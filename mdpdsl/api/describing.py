@@ -1,11 +1,12 @@
 """A model's size and structure."""
 
-from mdpdsl.model.model import Model
+from mdpdsl.model.model import Model, require_model
 from mdpdsl.solvers.structure import closed_classes
 
 
 def describe(model: Model) -> dict[str, int]:
     """Counts of states, actions, pairs, stored transitions, terminal states and closed classes."""
+    require_model(model)
     return {
         "states": len(model.states),
         "actions": len(model.actions),

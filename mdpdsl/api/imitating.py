@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdpdsl.api.counts import whole_number
+from mdpdsl.api.loading import frame_source
 from mdpdsl.diagnostics import DEFAULT_LIMITS, DataError, Limits, OptionError, Source, did_you_mean
 from mdpdsl.formats.cells import folded
 from mdpdsl.formats.episodes import match_log, read_episodes
 from mdpdsl.formats.logs import Names, read_log
 from mdpdsl.model.episodes import Episodes
 from mdpdsl.model.log import Log
-from mdpdsl.model.model import Model
+from mdpdsl.model.model import Model, require_model
 from mdpdsl.model.objective import Objective
 from mdpdsl.resources.cores import at_most_cores
 from mdpdsl.resources.files import PathLike
@@ -46,8 +47,7 @@ def load_episodes(
     limits: Limits = DEFAULT_LIMITS,
 ) -> Episodes:
     """Match steps to a model. One that the model cannot explain is an error with its line."""
-    if not isinstance(model, Model):
-        raise OptionError.of("bad-option", f"expected a model, not {type(model).__name__}")
+    require_model(model)
     if not isinstance(episodes, Episodes):
         headers = {"state": _names(state), "next_state": _names(next_state)}
         return read_episodes(model, _source(episodes), **headers, columns=columns, limits=limits)
@@ -162,7 +162,6 @@ def _without_futures(log: Log) -> Log:
 
 
 def _source(episodes: Any) -> PathLike | Source:
-    """A data frame goes through the reader of files, so that both follow the same rules."""
     if isinstance(episodes, str | os.PathLike | Source):
         return episodes
     if not hasattr(episodes, "to_csv"):
@@ -170,8 +169,7 @@ def _source(episodes: Any) -> PathLike | Source:
             f"episodes must be a path, Episodes or a data frame, not {type(episodes).__name__}"
         )
         raise OptionError.of("bad-option", message)
-    has_index = any(name is not None and name not in episodes for name in episodes.index.names)
-    return Source("<frame>", episodes.to_csv(index=has_index))
+    return frame_source(episodes)
 
 
 def _names(given: Listed) -> list[str] | None:

@@ -17,7 +17,7 @@ from mdpdsl.learners.budget import Budget
 from mdpdsl.learners.results import Learnings
 from mdpdsl.learners.runs import run_learners
 from mdpdsl.model.episodes import Episodes
-from mdpdsl.model.model import Model
+from mdpdsl.model.model import Model, require_model
 from mdpdsl.resources.cores import usable_cores
 
 DEFAULT_STEPS, DEFAULT_PULLS = 1_000_000, 1000
@@ -48,8 +48,7 @@ def learn(
     and for prediction `policy`, `behaviour` and `data`. A name may carry its own, as in
     `"sarsa:epsilon=0.1"`. Curves have `points` points. `threads` never changes the results.
     """
-    if not isinstance(model, Model):
-        raise OptionError.of("bad-option", f"expected a model, not {type(model).__name__}")
+    require_model(model)
     names = [algorithm] if isinstance(algorithm, str) else list(dict.fromkeys(algorithm))
     if not names:
         raise OptionError.of("bad-option", "no learner is named")

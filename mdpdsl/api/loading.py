@@ -1,5 +1,6 @@
 """From a file or a text, in any format, to a compiled model."""
 
+import os
 import re
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -58,6 +59,10 @@ def load(
         "normalize": normalize,
         "fully_observed": fully_observed,
     }
+    if not isinstance(path, str | os.PathLike) or "\n" in str(path):
+        given = "several lines" if isinstance(path, str) else type(path).__name__
+        hint = "`mdpdsl.loads` takes a text, such as a data frame's `to_csv()`"
+        raise OptionError.of("bad-option", f"expected a file's path, not {given}", hint=hint)
     if (suffix := Path(path).suffix.lower()) in (".xlsx", ".xls", ".ods"):
         hint = "save the sheet as CSV"
         raise DataError.of("cannot-read", f"{path} is a spreadsheet's own file", hint=hint)
@@ -77,7 +82,22 @@ def load(
 
 def loads(text: str, *, name: str = "<text>", **options: Any) -> "Model":
     """Like `load`, for the text of a model; messages call it `name`."""
-    return load_source(Source(name, text.removeprefix("\ufeff")), **options)
+    return load_source(text_source(text, name), **options)
+
+
+def text_source(text: str, name: str = "<text>") -> Source:
+    """A model's text, for which a file's name is easily mistaken."""
+    if not isinstance(text, str) or (name == "<text>" and re.fullmatch(r"\S+\.[a-z]{2,5}", text)):
+        given = f"the file name {text}" if isinstance(text, str) else type(text).__name__
+        hint = "`mdpdsl.load(path)` reads a file"
+        raise OptionError.of("bad-option", f"expected a model's text, not {given}", hint=hint)
+    return Source(name, text.removeprefix("\ufeff"))
+
+
+def frame_source(frame: Any) -> Source:
+    """A data frame goes through the reader of files, so that both follow the same rules."""
+    has_index = any(name is not None and name not in frame for name in frame.index.names)
+    return Source("<frame>", frame.to_csv(index=has_index))
 
 
 def load_source(

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdpdsl.api import rules
+from mdpdsl.api.counts import whole_number
+from mdpdsl.api.loading import frame_source
 from mdpdsl.diagnostics import DataError, OptionError, Source, did_you_mean
-from mdpdsl.model.model import Model
+from mdpdsl.model.model import Model, require_model
 from mdpdsl.model.policy import Policy
 from mdpdsl.model.solution import Solution
 from mdpdsl.resources.cores import at_most_cores
@@ -89,19 +91,22 @@ def policies(
 
     check_options(model, "auto", tol, False, threads)
     with at_most_cores(threads):
-        return rank_policies(model, tol, limit)
+        return rank_policies(model, tol, whole_number("limit", limit))
 
 
 def as_policy(model: Model, given: Any, *, tol: float = 1e-6) -> Policy:
     """A checked policy for `model`.
 
     `given` is a declared name, `"uniform"`, `"optimal"` (to within `tol`), a saved file, a `Policy`
-    or a result that has one, a dict or a function from states to actions, or an array.
+    or a result that has one, a dict or a function from states to actions, an array, or a data
+    frame with the columns of a saved file.
     """
     if isinstance(given, str):
         return _named(model, given, tol)
     if isinstance(given, os.PathLike | Source):
         return load_policy(model, given)
+    if hasattr(given, "to_csv") and "action" in getattr(given, "columns", ()):
+        return load_policy(model, frame_source(given))
     if isinstance(getattr(given, "policy", None), Policy):
         given = given.policy
     if isinstance(given, Policy):
@@ -115,6 +120,7 @@ def load_policy(model: Model, path: PathLike | Source) -> Policy:
     """Read a policy saved as CSV or JSON, matching states and actions by name."""
     from mdpdsl.formats.policies import read_policy
 
+    require_model(model)
     return read_policy(model, path)
 
 

@@ -44,7 +44,7 @@ def _objective(result: Imitation) -> Iterator[str]:
 
 
 def _declared(model: Model, group: Group, weights: Floats) -> Iterator[str]:
-    """A feature that a block sets cannot be named in a rule, so it is spelt out by pair."""
+    """A feature that a block sets cannot be named in a rule, so it is spelt out."""
     formulas, rest = _formulas(model), np.zeros(model.pair_count)
     for name, weight in zip(group.names(model), weights.tolist(), strict=True):
         if name in formulas:
@@ -52,7 +52,12 @@ def _declared(model: Model, group: Group, weights: Floats) -> Iterator[str]:
         else:
             yield printable(f"# {weight:.6g} * {name}, which no rule can read, is averaged below.")
             rest += weight * model.features[name]
-    yield from _rules(model, Group("pairs", np.arange(model.pair_count)), rest)
+    by_action = np.zeros(len(model.actions))
+    by_action[model.pair_action] = rest
+    if np.allclose(by_action[model.pair_action], rest, _NEGLIGIBLE, 0):
+        yield from _rules(model, Group("actions", np.arange(len(by_action))), by_action)
+    else:
+        yield from _rules(model, Group("pairs", np.arange(model.pair_count)), rest)
 
 
 def _formulas(model: Model) -> set[str]:

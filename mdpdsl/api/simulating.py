@@ -9,7 +9,7 @@ from mdpdsl.api.counts import whole_number
 from mdpdsl.api.policies import as_policy
 from mdpdsl.diagnostics import DEFAULT_LIMITS, Limits
 from mdpdsl.model.episodes import Episodes
-from mdpdsl.model.model import Model
+from mdpdsl.model.model import Model, require_model
 from mdpdsl.model.policy import Policy
 from mdpdsl.model.solution import Solution
 from mdpdsl.resources.extras import require_extra
@@ -33,6 +33,7 @@ def simulate(
     The default policy is the optimal one, or the uniform one if the visible state is not Markov.
     By default episodes run to the horizon, or until the discount leaves a millionth.
     """
+    require_model(model)
     count = whole_number("episodes", episodes)
     longest = default_length(model) if steps is None else whole_number("steps", steps)
     generator = np.random.default_rng(whole_number("seed", seed, 0))
@@ -51,6 +52,7 @@ def make_env(
     render_mode: str | None = None,
 ) -> "Environment":
     """A `gymnasium.Env` whose episodes are truncated after `steps`; see `Environment`."""
+    require_model(model)
     require_extra("gym", "gymnasium")
     from mdpdsl.simulation.environment import Environment
 

@@ -7,6 +7,7 @@ import click
 
 import mdpdsl
 from mdpdsl.cli.options import (
+    POLICY_SUFFIXES,
     CountOrAll,
     PolicyName,
     json_option,
@@ -44,7 +45,7 @@ _OCCUPANCY_UP_TO = 1000
 @click.option("--step", type=CountOrAll(0), help="Under a horizon, the step to print (0).")
 @click.option("--trace", is_flag=True, help="Print every sweep, for a small model.")
 @json_option
-@output_option("Save one policy's values and actions.", suffixes=(".csv", ".tsv", ".json"))
+@output_option("Save one policy's values and actions.", suffixes=POLICY_SUFFIXES)
 @threads_option
 @model_options
 def command(

@@ -18,6 +18,7 @@ from mdpdsl.cli.options import (
 )
 from mdpdsl.cli.terminal import show, show_model, tell
 from mdpdsl.diagnostics import Limits
+from mdpdsl.formats.writers import SUFFIXES
 
 
 @click.command()
@@ -32,7 +33,9 @@ from mdpdsl.diagnostics import Limits
 )
 @click.option("--top", type=CountOrAll(0), default=10, help="How many thin pairs to print (10).")
 @json_option
-@output_option("Save the model, as .mdp or any format of `convert`; else it is printed.")
+@output_option(
+    "Save the model, as .mdp or any format of `convert`; else it is printed.", suffixes=SUFFIXES
+)
 @log_options
 @size_option
 def command(

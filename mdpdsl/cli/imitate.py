@@ -9,6 +9,7 @@ import mdpdsl
 from mdpdsl.api.imitating import METHODS
 from mdpdsl.cli.logs import log_options
 from mdpdsl.cli.options import (
+    POLICY_SUFFIXES,
     Count,
     CountOrAll,
     json_option,
@@ -36,8 +37,10 @@ from mdpdsl.diagnostics import OptionError
 @click.option("--iterations", type=Count(), default=100, help="The most to take (100).")
 @click.option("--top", type=CountOrAll(0), default=20, help="How many weights to print (20).")
 @json_option
-@output_option("Save the policy, as CSV or JSON.")
-@output_option("Save max-margin's mixture, as a policy.", "--save-mixture")
+@output_option("Save the policy, as CSV or JSON.", suffixes=POLICY_SUFFIXES)
+@output_option(
+    "Save max-margin's mixture, as a policy.", "--save-mixture", suffixes=POLICY_SUFFIXES
+)
 @output_option("Save the recovered reward, as .mdp lines.", "--save-reward")
 @threads_option
 @log_options

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 Callback = Callable[..., Any]
 
+POLICY_SUFFIXES = (".csv", ".tsv", ".json")
+
 
 class Count(click.ParamType):  # type: ignore[type-arg]
     """A whole number, also written `1e6` or `1_000_000`."""

@@ -7,6 +7,7 @@ import click
 
 import mdpdsl
 from mdpdsl.cli.options import (
+    POLICY_SUFFIXES,
     CountOrAll,
     json_option,
     model_options,
@@ -39,7 +40,7 @@ Some = int | Literal["all"] | None
 @click.option("--step", type=CountOrAll(0), help="Under a horizon, the step to print (0).")
 @click.option("--trace", is_flag=True, help="Print every iteration, for a small model.")
 @json_option
-@output_option("Save every state's value and action.", suffixes=(".csv", ".tsv", ".json"))
+@output_option("Save every state's value and action.", suffixes=POLICY_SUFFIXES)
 @picture_option("Draw the solution, as PNG, SVG or PDF.", "--plot")
 @threads_option
 @model_options

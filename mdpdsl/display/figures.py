@@ -4,13 +4,12 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mdpdsl.diagnostics import OptionError, printable
+from mdpdsl.diagnostics import printable
 from mdpdsl.resources import progress
 from mdpdsl.resources.extras import require_extra
-from mdpdsl.resources.files import PathLike, whole_file
+from mdpdsl.resources.files import PathLike, require_suffix, whole_file
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -96,8 +95,7 @@ def save_figure(ax: "Axes", path: PathLike) -> None:
     """Write the axes' figure whole, as PNG, SVG or PDF by the suffix, and let go of it."""
     from matplotlib import pyplot
 
-    if (suffix := Path(path).suffix.lower()) not in PICTURE_SUFFIXES:
-        raise OptionError.of("bad-option", f"{path} must end in .png, .svg or .pdf")
+    suffix = require_suffix(path, PICTURE_SUFFIXES)
     figure: Any = ax.figure
     with whole_file(path) as draft, pyplot.rc_context({"svg.fonttype": "none"}), quiet_fonts():
         figure.savefig(draft, dpi=120, format=suffix[1:], bbox_inches="tight")

@@ -1,12 +1,11 @@
 """Save what was learnt from recorded behaviour."""
 
-from pathlib import Path
 from typing import Any
 
 from mdpdsl.diagnostics import OptionError
 from mdpdsl.formats.policies import write_policy
-from mdpdsl.formats.writers import write_model
-from mdpdsl.resources.files import PathLike, whole_text
+from mdpdsl.formats.writers import SUFFIXES, write_model
+from mdpdsl.resources.files import PathLike, require_suffix, whole_text
 
 
 def write_imitation(
@@ -24,7 +23,7 @@ def write_imitation(
 
 def write_fit(fitted: Any, path: PathLike, **options: Any) -> None:
     """Any format of models; an .mdp file also has the counts and the notes, as comments."""
-    if Path(path).suffix.lower() != ".mdp" or options:
+    if require_suffix(path, SUFFIXES) != ".mdp" or options:
         write_model(fitted.model, path, **options)
         return
     from mdpdsl.formats.table_writer import write_table

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdpdsl.diagnostics import DEFAULT_LIMITS, DataError, Limits, OptionError, Source, Span
+from mdpdsl.diagnostics import DEFAULT_LIMITS, DataError, Limits, Source, Span
 from mdpdsl.formats.spreadsheets import Column, Sheet, read_sheet, write_sheet
 from mdpdsl.model.arrays import Floats, Integers
 from mdpdsl.model.choices import Agent, Choices, listed_choices
@@ -69,8 +69,6 @@ def write_policy(policy: Policy, path: PathLike) -> None:
 
 def write_ranking(ranking: "Ranking", path: PathLike) -> None:
     """Write a row for each policy, as CSV."""
-    if Path(path).suffix.lower() == ".json":
-        raise OptionError.of("bad-option", f"a ranking is saved as .csv or .tsv, not as {path}")
     write_sheet(path, ranking.columns())
 
 
@@ -98,8 +96,7 @@ def read_policy(model: Model, path: PathLike | Source) -> Policy:
 
 
 def _write(path: PathLike, policy: Policy, facts: Mapping[str, Any], columns: Columns) -> None:
-    require_suffix(path, SUFFIXES)
-    if Path(path).suffix.lower() != ".json":
+    if require_suffix(path, SUFFIXES) != ".json":
         write_sheet(path, columns)
         return
     dumps = partial(json.dumps, allow_nan=False)

@@ -3,13 +3,22 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 from unicodedata import is_normalized, normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpdsl.diagnostics import DEFAULT_LIMITS, DataError, Limits, Source, Span, did_you_mean
+from mdpdsl.diagnostics import (
+    DEFAULT_LIMITS,
+    DataError,
+    Limits,
+    OptionError,
+    Source,
+    Span,
+    did_you_mean,
+)
 from mdpdsl.formats.cells import Cells, Layout, filled_rows, find_layout, folded
 from mdpdsl.formats.numerals import decimal_mark, is_ambiguous, read_numerals
 from mdpdsl.model.arrays import Floats, Integers
@@ -17,6 +26,10 @@ from mdpdsl.resources.files import PathLike, read_source, whole_text
 
 SHEET_SUFFIXES = (".csv", ".tsv")
 
+_OTHER_FORMATS = {
+    ".json", ".jsonl", ".xlsx", ".xls", ".ods", ".npz", ".npy", ".parquet", ".pkl", ".gz", ".zip",
+    ".mdp", ".png", ".svg", ".pdf",
+}  # fmt: skip
 _ROWS_WRITTEN_AT_ONCE = 100_000
 # An apostrophe keeps a spreadsheet from running a name as a formula, and us from trimming it.
 _NEEDS_PREFIX = re.compile(r"(?!-\d+(\.\d+)?\Z)'*[=+\-@\s]")
@@ -178,6 +191,9 @@ def write_sheet(path: PathLike, columns: Mapping[str, Any]) -> None:
 
     Floats are written in full. A `.tsv` file has tabs, and any other has commas.
     """
+    if Path(path).suffix.lower() in _OTHER_FORMATS:
+        message = f"this is a table, saved as .csv or .tsv, and not as {path}"
+        raise OptionError.of("bad-option", message)
     spelt = [_spell_column(column) for column in columns.values()]
     count = max((len(codes) for codes, _ in spelt), default=0)
     separator = "\t" if str(path).lower().endswith(".tsv") else ","

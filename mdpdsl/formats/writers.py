@@ -4,12 +4,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
-from mdpdsl.diagnostics import DEFAULT_LIMITS, OptionError
+from mdpdsl.diagnostics import DEFAULT_LIMITS
 from mdpdsl.formats.listing import cannot_express, warn_of_loss, with_expected_rewards
 from mdpdsl.model.arrays import owners
 from mdpdsl.model.model import Model
 from mdpdsl.resources import progress
-from mdpdsl.resources.files import PathLike
+from mdpdsl.resources.files import PathLike, require_suffix
 
 
 class _Writer(NamedTuple):
@@ -43,8 +43,7 @@ def write_model(model: Model, path: PathLike, *, expected_rewards: bool = False)
     What changes no value, such as a named policy, is left out with a `LossWarning` where the format
     has no place for it. With `expected_rewards`, every outcome earns its action's mean.
     """
-    if (suffix := Path(path).suffix.lower()) not in _WRITERS:
-        raise OptionError.of("bad-option", f"{path} must end in one of {', '.join(SUFFIXES)}")
+    suffix = require_suffix(path, SUFFIXES)
     writer = _WRITERS[suffix]
     model = with_expected_rewards(model) if expected_rewards else model
     try:

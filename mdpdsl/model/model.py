@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpdsl.diagnostics import Diagnostic, ModelError, Span
+from mdpdsl.diagnostics import Diagnostic, ModelError, OptionError, Span
 from mdpdsl.model.arrays import Flags, Floats, Integers, owners
 from mdpdsl.model.objective import Objective
 from mdpdsl.model.outcomes import Outcomes, OutcomeStage
@@ -173,3 +173,11 @@ class Model:
         from mdpdsl.model.export import to_networkx
 
         return to_networkx(self)
+
+
+def require_model(given: object) -> None:
+    """For the public functions, which are often handed a path or a solution."""
+    if not isinstance(given, Model):
+        hint = "pass its `.model`" if hasattr(given, "model") else "`mdpdsl.load(path)` gives one"
+        message = f"expected a model, not {type(given).__name__}"
+        raise OptionError.of("bad-option", message, hint=hint)

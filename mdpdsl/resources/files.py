@@ -60,10 +60,13 @@ def is_stream(path: PathLike) -> bool:
     return path.exists() and not path.is_dir() and bool(_descriptor(path) or not path.is_file())
 
 
-def require_suffix(path: PathLike, suffixes: Sequence[str]) -> None:
-    """A stream needs no suffix, and gets the format of the first."""
-    if Path(path).suffix.lower() not in suffixes and not is_stream(path):
-        raise OptionError.of("bad-option", f"{path} must end in one of {', '.join(suffixes)}")
+def require_suffix(path: PathLike, suffixes: Sequence[str]) -> str:
+    """The one that names the format of an output. A stream needs none, and gets the first."""
+    if (suffix := Path(path).suffix.lower()) in suffixes:
+        return suffix
+    if is_stream(path):
+        return suffixes[0]
+    raise OptionError.of("bad-option", f"{path} must end in one of {', '.join(suffixes)}")
 
 
 @contextmanager

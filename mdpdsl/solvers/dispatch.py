@@ -5,7 +5,7 @@ from numbers import Real
 import numpy as np
 
 from mdpdsl.diagnostics import OptionError, did_you_mean
-from mdpdsl.model.model import Model
+from mdpdsl.model.model import Model, require_model
 from mdpdsl.model.objective import METHODS
 from mdpdsl.model.solution import Solution
 from mdpdsl.resources.cores import check_core_count, usable_cores
@@ -50,10 +50,8 @@ def solve_model(
         return solve_stationary(model, method, tol, trace, threads)
 
 
-def check_options(model: object, method: str, tol: object, trace: bool, threads: object) -> None:
-    if not isinstance(model, Model):
-        message = f"expected a model, not {type(model).__name__}"
-        raise OptionError.of("bad-option", message, hint="`mdpdsl.load(path)` gives one")
+def check_options(model: Model, method: str, tol: object, trace: bool, threads: object) -> None:
+    require_model(model)
     if method not in METHODS:
         message = f"no method is called {method}; there are {', '.join(METHODS)}"
         raise OptionError.of("bad-option", message, hint=did_you_mean(str(method), METHODS))

@@ -6,7 +6,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from mdpdsl.api.loading import format_of
+from mdpdsl.api.loading import format_of, text_source
 from mdpdsl.diagnostics import DataError, Limits, OptionError, Source, Span, did_you_mean
 from mdpdsl.resources.files import PathLike, read_source
 from mdpdsl.sweeps.axes import plain
@@ -103,7 +103,7 @@ def _read_model(file: PathLike | Source, limits: Limits) -> Source | str:
     if isinstance(file, Source):
         return file
     if isinstance(file, str) and "\n" in file:
-        return Source("<text>", file.removeprefix("\ufeff"))
+        return text_source(file)
     if not isinstance(file, str) and not hasattr(file, "__fspath__"):
         raise OptionError.of(
             "bad-option",

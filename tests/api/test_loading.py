@@ -63,3 +63,20 @@ def test_save_picks_the_writer(tmp_path):
         assert value.start_value == pytest.approx(1 / 0.19)
     with pytest.raises(mdpdsl.OptionError, match=r"save\(thing, path\)"):
         mdpdsl.save("policy.csv", solution)
+
+
+@pytest.mark.parametrize(
+    ("function", "given", "advice"),
+    [
+        ("load", "discount 0.9\naction wait { }", "mdpdsl.loads"),
+        ("load", [], "mdpdsl.loads"),
+        *(
+            (name, "models/forest.mdp", "mdpdsl.load(path)")
+            for name in ("loads", "check", "simulate", "describe", "make_env")
+        ),
+    ],
+)
+def test_a_path_a_text_and_a_model_are_told_apart(function, given, advice):
+    with pytest.raises(mdpdsl.OptionError) as caught:
+        getattr(mdpdsl, function)(given)
+    assert advice in str(caught.value)

@@ -128,3 +128,9 @@ def test_threads_limits_every_solve(name, monkeypatch):
     assert seen == {1}
     with pytest.raises(mdpdsl.OptionError, match="threads must be"):
         call(threads=0)
+
+
+def test_an_edited_frame_is_a_policy():
+    model = mdpdsl.loads(mdpdsl.example("forest"))
+    frame = mdpdsl.solve(model).to_pandas().assign(action="cut").set_index("age")[::-1]
+    assert mdpdsl.evaluate(model, frame).values == pytest.approx([0, 1, 2])

@@ -29,3 +29,9 @@ def test_hidden_variables_are_written_on_request(mdpsolve):
 def test_the_seed_decides_the_output(mdpsolve):
     outputs = [mdpsolve("simulate", "world4x3.mdp", "--seed", seed).out for seed in "112"]
     assert outputs[0] == outputs[1] != outputs[2]
+
+
+@pytest.mark.parametrize("name", ["steps.json", "steps.XLSX"])
+def test_csv_is_never_saved_under_another_format_s_name(mdpsolve, name):
+    ran = mdpsolve("simulate", "forest.mdp", "-o", name)
+    assert ran.status == 2 and ".csv" in ran.err and not Path(name).exists()

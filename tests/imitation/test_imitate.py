@@ -241,6 +241,13 @@ def test_the_printed_lines_are_the_recovered_reward(text, features):
     assert mdpdsl.solve(pasted).start_value == pytest.approx(expected, rel=1e-4, abs=1e-4)
 
 
+def test_a_feature_of_the_action_alone_is_printed_once():
+    model = mdpdsl.loads(text_of("forest").replace("age' = 0\n", "age' = 0; feature cuts = 1\n"))
+    result = mdpdsl.imitate(model, mdpdsl.simulate(model), "max-entropy")
+    (line,) = re.findall("(?m)^reward.*", result.reward_lines)
+    assert line == f"reward {result.weights['cuts']:.6g} when action == cut"
+
+
 @settings(max_examples=20)
 @given(st.integers(0, 10**6), st.sampled_from(["discount 0.9", "horizon 4"]))
 def test_surplus_is_the_transpose_of_advantages(seed, objective):
