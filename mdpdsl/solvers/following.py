@@ -22,7 +22,7 @@ class Follower:
         self._spare = problem.resting.copy()
         starts, room = unsigned(self._first), int(self._first[-1])
         entries = np.empty(room, np.uint32), np.empty(room)
-        self._rows: tuple[Any, Any, Any, Floats, Floats] = (
+        self._rows: tuple[Any, ...] = (
             starts,
             starts.copy(),
             *entries,
