@@ -129,7 +129,7 @@ def condense(
             new_columns[slot], weights[slot] = rank[other], weight
             moving += weight
             slot = np.uint32(slot + 1)
-    scale = 1 / (leaving + moving)
+    scale = 1 / np.float64(leaving + moving)  # Infinite for a pair that never moves.
     while begin < slot:
         weights[begin] *= scale
         begin = np.uint32(begin + 1)
