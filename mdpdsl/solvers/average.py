@@ -25,10 +25,9 @@ _STEP = 0.75  # Moving only part of the way makes every chain aperiodic.
 _SAME_GAIN = 1e-12
 _SWEEPS_PER_CHECK = 16
 _FOLLOWING = 20
-_FORESIGHT = 1 - 1e-6
+_FORESIGHT = 1 - 1e-6  # Any nearer to 1, and rounding the values costs more rounds than it saves.
 _LOOKS_AHEAD = 3
 _IDLE_ROUNDS = 40
-_FAR = 1e8
 
 
 class _Answer(NamedTuple):
@@ -92,9 +91,9 @@ class _Job:
     def farsighted(self) -> Integers:
         """With a discount near enough to 1, the best policy has the best gain (Blackwell, 1962)."""
         model, payoffs = self.model, self.problem.payoffs[: self.model.pair_count]
-        aim, rewards = Objective(discount=1 - 1 / _FAR), payoffs / (size_of(payoffs) or 1.0)
+        aim, rewards = Objective(discount=_FORESIGHT), payoffs / (size_of(payoffs) or 1.0)
         discounted = replace(model, objective=aim, rewards=rewards, features={})
-        solution = solve_model(discounted, tol=1e-7 * _FAR, threads=self.problem.threads)
+        solution = solve_model(discounted, tol=0.1, threads=self.problem.threads)
         # The best states are likely to be among the most visited.
         self.shares = np.zeros(self.problem.nodes)
         self.shares[: model.ended] = solution.values - solution.values.min()

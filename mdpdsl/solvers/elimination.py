@@ -54,16 +54,28 @@ class Factors:
         scratch = np.zeros(chain.size), touched, pending
         arrays = *lower.arrays, lower.leak, *upper.arrays, upper.leak
         kernel: Callable[..., int] = _factorise.sized(10 * chain.work)
-        row = 0
-        for _ in range(_FREE_CALLS + _STEPS_PER_ENTRY * chain.work // _STEPS_PER_CALL):
-            row = kernel(*chain.arrays, chain.leak, smallest, row, *arrays, *scratch)
-            if not 0 <= row < chain.size:
+        row, budget = 0, _FREE_CALLS + _STEPS_PER_ENTRY * chain.work // _STEPS_PER_CALL
+        for calls_left in reversed(range(budget)):
+            begin, row = row, kernel(*chain.arrays, chain.leak, smallest, row, *arrays, *scratch)
+            if not 0 <= row < chain.size or _is_hopeless(upper, begin, row, calls_left):
                 break
         return cls(lower, upper) if row == chain.size else None
 
     def solve(self, constants: Floats, result: Floats) -> None:
         kernel = _substitute.sized(self.lower.work + self.upper.work)
         kernel(*self.lower.arrays, self.lower.leak, *self.upper.arrays, constants, result)
+
+
+def _is_hopeless(upper: Chain, begin: int, end: int, calls_left: int) -> bool:
+    """Whether the rows that the last call's rows lead to cannot be done in time at its pace.
+
+    Those fill up as the last ones did. Other rows may be far quicker, and so do not count.
+    """
+    if upper.size - end <= (affordable := calls_left * (end - begin)):
+        return False
+    linked = np.zeros(upper.size, np.bool_)
+    linked[upper.columns[upper.first_entry[begin] : upper.first_entry[end]]] = True
+    return np.count_nonzero(linked[end:]) > affordable
 
 
 @Kernel

@@ -9,6 +9,8 @@ from scipy.sparse.linalg import spsolve
 
 from mdpdsl import ModelError, solve
 from mdpdsl.model.objective import Objective
+from mdpdsl.solvers import elimination
+from mdpdsl.solvers.chains import Chain
 from tests.solvers.exact import in_three_stages
 from tests.solvers.shapes import CHANCE, garnet, grid, haddad_monmege, walk
 
@@ -109,3 +111,21 @@ def test_a_lake_where_waiting_for_ages_is_a_little_safer(side, objective):
     assert 0 < solution.start_value <= solution.values.max() <= 1 + solution.error_bound
     worth = lake.expect(solution.values) - solution.values[lake.pair_state]
     assert worth.max() <= 2 * solution.error_bound
+
+
+@pytest.mark.parametrize(("scattered", "succeeds"), [(1500, True), (20_000, False)])
+def test_exact_factors_give_up_early_only_where_they_must(scattered, succeeds, monkeypatch):
+    """A scattered block fills up. The long line that leads to it is quick, whatever that pace."""
+    size, paces = scattered + 100_000, []
+    jumps = np.random.default_rng(0).integers(1, scattered, (size, 3))
+    rows = np.arange(size)[:, None]
+    columns = np.where(rows < scattered, (rows + jumps) % scattered, rows - 1).astype(np.uint32)
+    first = np.arange(0, 3 * size + 1, 3, dtype=np.uint32)
+    chain = Chain(first, columns.ravel(), np.full(3 * size, 0.3), np.full(size, 0.1))
+    judge = elimination._is_hopeless
+    monkeypatch.setattr(elimination, "_is_hopeless", lambda *a: paces.append(a) or judge(*a))
+    factors = elimination.Factors.of(chain, 0.0)
+    assert bool(factors) == succeeds and 1 < len(paces) < 12
+    if factors:
+        factors.solve(np.ones(size), steps := np.empty(size))
+        assert steps == pytest.approx(10)
