@@ -125,7 +125,7 @@ def _next_size(needed: int, strides: tuple[int, ...], words: int) -> int:
     if needed > _MOST:
         raise MemoryError("32-bit indices cannot hold this model")
     least = next((stride // words for stride in strides if stride // words >= needed), needed)
-    return min(1 << (least - 1).bit_length(), _MOST)
+    return min(1 << int(least - 1).bit_length(), _MOST)
 
 
 def _grown(array: NDArray[Any], length: int) -> NDArray[Any]:
