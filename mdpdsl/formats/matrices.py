@@ -1,7 +1,7 @@
 """Copy rows of users' matrices into a stage, checking them on the way."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +12,7 @@ from mdpdsl.model.arrays import Floats, Integers, offsets
 from mdpdsl.model.stage import Stage
 from mdpdsl.model.variables import SUM_TOLERANCE
 from mdpdsl.resources.kernels import Kernel
-
-_ENTRIES_WORTH_A_THREAD = 1_000_000
-_THREADS = 2  # Copying is bound by memory, which more threads do not speed up.
+from mdpdsl.resources.threads import share_evenly
 
 
 class Block(NamedTuple):
@@ -60,19 +58,16 @@ def gather_stage(
     entries, width = int(counts.sum()), blocks[0].matrix.shape[1]
     limits.require("max_transitions", entries, "P has {count} entries")
     stage = Stage(offsets(counts), np.empty(entries, np.int32), np.empty(entries), width + 1)
-    sums, copy_rows = np.empty(pair_count), _copy_rows.sized(2 * entries)
-    shares = _THREADS if entries > _ENTRIES_WORTH_A_THREAD else 1
+    sums = np.empty(pair_count)
+    copy_rows: Callable[..., int] = _copy_rows.sized(2 * entries)
+    copies, zeros = (stage.first_entry, stage.columns, stage.probabilities, sums), 0
 
-    def copy_share(share: int) -> int:
-        zeros, placed = 0, np.full(width, -1, np.int32)
-        for (_, rows, pairs), arrays in zip(blocks, compressed, strict=True):
-            part = slice(len(rows) * share // shares, len(rows) * (share + 1) // shares)
-            copies = (stage.first_entry, stage.columns, stage.probabilities)
-            zeros += copy_rows(*arrays, rows[part], pairs[part], *copies, sums, placed)
-        return zeros
+    def copy(block: Block, arrays: tuple[Any, ...], begin: int, end: int) -> int:
+        part, placed = slice(begin, end), np.full(width, -1, np.int32)
+        return copy_rows(*arrays, block.rows[part], block.pairs[part], *copies, placed)
 
-    with ThreadPoolExecutor(shares) as pool:
-        zeros = sum(pool.map(copy_share, range(shares)))
+    for block, arrays in zip(blocks, compressed, strict=True):
+        zeros += sum(share_evenly(partial(copy, block, arrays), len(block.rows), len(arrays[1])))
     tolerance = max(sum_tolerance(block.matrix.dtype) for block in blocks)
     if not (sound := np.abs(sums - 1) <= tolerance).all():
         pair = int(sound.argmin())

@@ -12,6 +12,7 @@ from mdpdsl.formats.matrices import Block, compress, gather_stage, is_sparse
 from mdpdsl.model.arrays import Floats, Integers
 from mdpdsl.model.stage import Stage
 from mdpdsl.resources.kernels import Kernel
+from mdpdsl.resources.threads import share_evenly
 
 _LONG_ROW = 16
 _FEWEST_REPEATS = 8  # On average, for each distinct row.
@@ -23,16 +24,40 @@ def gather_stages(
     """Like `gather_stage`; where rows repeat, a first stage picks among the distinct ones."""
     matrix, rows, _ = blocks[0]
     if len(blocks) == 1 and is_sparse(matrix) and matrix.nnz > _LONG_ROW * matrix.shape[0]:
-        most = pair_count // _FEWEST_REPEATS
-        kinds, examples = np.empty(pair_count, np.int32), np.empty(most, np.int32)
-        slots = np.zeros(4 << most.bit_length(), np.int32)
-        count = _classify.sized(matrix.nnz)(*compress(matrix), rows, kinds, examples, slots)
-        if count:
-            distinct = Block(matrix, rows[examples[:count]], np.arange(count, dtype=np.int32))
+        kinds, examples = _kinds(compress(matrix), rows, pair_count // _FEWEST_REPEATS)
+        if count := len(examples):
+            distinct = Block(matrix, rows[examples], np.arange(count, dtype=np.int32))
             picks = np.arange(pair_count + 1, dtype=np.int32), kinds, np.ones(pair_count)
             shared = gather_stage([distinct], count, lambda kind: describe(examples[kind]), limits)
             return Stage(*picks, count), shared
     return (gather_stage(blocks, pair_count, describe, limits),)
+
+
+def _kinds(
+    arrays: tuple[Integers, Integers, Floats], rows: Integers, most: int
+) -> tuple[Integers, Integers]:
+    """Each row's kind and the first of each kind; none of those if there are more than `most`.
+
+    Threads classify a part each, and then their examples are classified together.
+    """
+    kinds, kernel = np.empty(len(rows), np.int32), _classify.sized(len(arrays[1]))
+
+    def classify(some_rows: Integers, their_kinds: Integers) -> Integers:
+        examples, slots = np.empty(most, np.int32), np.zeros(4 << most.bit_length(), np.int32)
+        return examples[: kernel(*arrays, some_rows, their_kinds, examples, slots)]
+
+    def classify_part(begin: int, end: int) -> tuple[Integers, Integers]:
+        return kinds[begin:end], begin + classify(rows[begin:end], kinds[begin:end])
+
+    parts = share_evenly(classify_part, len(rows), len(arrays[1]))
+    examples = np.concatenate([found for _, found in parts])
+    if not all(len(found) for _, found in parts):
+        return kinds, examples[:0]
+    merged, placed = np.empty(len(examples), np.int32), 0
+    distinct = classify(rows[examples], merged)
+    for their_kinds, found in parts if len(distinct) else ():
+        their_kinds[:], placed = merged[placed:][their_kinds], placed + len(found)
+    return kinds, examples[distinct]
 
 
 @Kernel

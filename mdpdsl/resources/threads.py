@@ -7,6 +7,8 @@ from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
+from mdpdsl.resources.cores import usable_cores
+
 R = TypeVar("R")
 
 _WORK_PER_THREAD = 100_000  # Less takes about as long as waking a thread.
@@ -38,9 +40,18 @@ def split(first: Any, parts: int) -> list[tuple[int, int]]:
 
 def share(run: Callable[[int, int], R], first: Any, work: int, threads: int) -> list[R]:
     """Call `run(begin, end)` for a run of rows on each thread."""
-    mine, *others = split(first, worthwhile(threads, work))
-    pending = [ahead(partial(run, *rows), threads) for rows in others]
-    return [run(*mine), *(finish() for finish in pending)]
+    return _run_parts(run, split(first, worthwhile(threads, work)))
+
+
+def share_evenly(run: Callable[[int, int], R], count: int, work: int) -> list[R]:
+    """Like `share`, for rows of much the same work, and on every core."""
+    parts = min(worthwhile(len(usable_cores()), work), max(count, 1))
+    return _run_parts(run, list(pairwise(count * part // parts for part in range(parts + 1))))
+
+
+def _run_parts(run: Callable[[int, int], R], parts: list[tuple[int, int]]) -> list[R]:
+    pending = [ahead(partial(run, *part), len(parts)) for part in parts[1:]]
+    return [run(*parts[0]), *(finish() for finish in pending)]
 
 
 @cache

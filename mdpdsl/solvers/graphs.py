@@ -92,6 +92,7 @@ class Certainty(NamedTuple):
     reach: Reach
     safe: Flags  # (pairs,): those that keep the goal certain
     circling: Flags  # (pairs,): includes those of each end component that may or may not reach it
+    hopeful: Flags  # (nodes,): where the goal may be reached at all
 
 
 class Descent(NamedTuple):
@@ -179,17 +180,17 @@ def surely_reach(graph: Graph, goal: Flags, allowed: Flags | None = None) -> Cer
     allowed = graph.every_pair(allowed) & ~goal[graph.owner]
     hopeful, none = can_reach(graph, goal, allowed), np.zeros(graph.pair_count, np.bool_)
     if hopeful.reached.all():
-        return Certainty(hopeful, allowed, none)
+        return Certainty(hopeful, allowed, none, hopeful.reached)
     risky = can_reach(graph, ~hopeful.reached, allowed).reached & hopeful.reached
     if not risky.any():
-        return Certainty(hopeful, allowed & hopeful.reached[graph.owner], none)
+        return Certainty(hopeful, allowed & hopeful.reached[graph.owner], none, hopeful.reached)
     labels, inside = end_components(graph, allowed & risky[graph.owner])
     leader = leaders(labels)
     exits = allowed & ~inside
     needed = _count(leader[graph.owner[exits]], graph.nodes)
     lost = _spread(graph, ~hopeful.reached, exits, needed, leader)
     safe = (lost.untouched | inside) & ~lost.reached[graph.owner]
-    return Certainty(can_reach(graph, goal, safe), safe, inside)
+    return Certainty(can_reach(graph, goal, safe), safe, inside, hopeful.reached)
 
 
 def avoiding(graph: Graph, nodes: Flags) -> Flags:

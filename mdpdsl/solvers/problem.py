@@ -1,8 +1,9 @@
 """A model as the solvers see it: one graph, always maximised."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -41,20 +42,14 @@ class Problem(Graph):
         objective = model.objective
         layers = np.cumsum([model.ended + 1, *(stage.height for stage in later)]).tolist()
         passing = layers[-1] - layers[0]
-        counted = np.cumsum([len(stage.columns) for stage in model.stages]).tolist()
+        counted = np.cumsum([0, *(len(stage.columns) for stage in model.stages[:-1])]).tolist()
         resting = np.zeros(layers[-1])
         stopped = np.flatnonzero(np.diff(model.first_pair) == 0)
         resting[stopped] = objective.sign * model.final_payoffs[stopped]
         return cls(
             np.append(model.first_pair, model.pair_count + np.arange(passing + 1, dtype=np.int32)),
-            _joined(
-                first.first_entry,
-                *(stage.first_entry[1:] + at for stage, at in zip(later, counted, strict=False)),
-            ),
-            _joined(
-                *(stage.columns + at for stage, at in zip(model.stages[:-1], layers, strict=False)),
-                model.stages[-1].columns,
-            ),
+            _joined(first.first_entry, *(stage.first_entry[1:] for stage in later), plus=counted),
+            _joined(*(stage.columns for stage in model.stages), plus=[*layers[:-1], 0]),
             _joined(*(stage.probabilities for stage in model.stages)),
             _joined(_gains(model), *(np.zeros(stage.height) for stage in later)),
             resting,
@@ -96,13 +91,14 @@ class Problem(Graph):
         """Whether a state has no pairs, or a step may end the episode."""
         if not self.acting[: self.ended].all():
             return True
-        if len(self.layers) == 1:
-            return bool(self.columns.max(initial=0) == self.ended)
         ending = np.arange(self.nodes) == self.ended
         for begin, end in reversed(list(pairwise([0, *self.layers]))):
-            entries = self.first_entry[self.first_pair[begin : end + 1]]
-            hits = np.flatnonzero(ending[self.columns[entries[0] : entries[-1]]]) + entries[0]
-            ending[begin + np.searchsorted(entries, hits, "right") - 1] = True
+            first = self.first_pair[begin : end + 1]
+            low, high = self.first_entry[first[[0, -1]]]
+            columns = self.columns[low:high]
+            if len(columns) and ending[columns.min() : columns.max() + 1].any():
+                hits = np.flatnonzero(ending[columns]) + low
+                ending[begin + np.searchsorted(self.first_entry[first], hits, "right") - 1] = True
         return bool(ending[: self.ended].any())
 
     @property
@@ -140,8 +136,15 @@ def _gains(model: Model) -> Floats:
     return 0.0 - model.payoffs if objective.minimize else model.payoffs
 
 
-def _joined(*parts: Any) -> Any:
-    return np.concatenate(parts) if len(parts) > 1 else np.ascontiguousarray(parts[0])
+def _joined(*parts: Any, plus: Sequence[int] = ()) -> Any:
+    """The parts in a row, each with its number added."""
+    if len(parts) == 1:
+        return np.ascontiguousarray(parts[0])
+    ends = np.cumsum([len(part) for part in parts])
+    whole = np.empty(ends[-1], parts[0].dtype)
+    for part, place, shift in zip_longest(parts, np.split(whole, ends[:-1]), plus, fillvalue=0):
+        np.add(part, shift, out=place)
+    return whole
 
 
 @Kernel

@@ -77,6 +77,11 @@ class _Run:
     changed: float = 1.0  # The share of the nodes that switched pairs in the last round.
     strikes: int = 0  # Against sweeping: slow rounds, less the quick ones since.
 
+    @property
+    def bulk(self) -> float:
+        """From 1 up, a backup is dear beside anything that is done with one policy."""
+        return self.problem.pair_count / self.problem.nodes / _MANY_PAIRS_PER_NODE
+
     def record(self, values: Floats, pairs: Integers) -> None:
         if self.trace:
             self.trace(values, pairs)
@@ -128,7 +133,7 @@ class _Run:
         problem = self.problem
         if self.strikes < _STRIKES and not problem.is_small:
             return self._sweep(step)
-        if problem.is_small or problem.pair_count >= _MANY_PAIRS_PER_NODE * problem.nodes:
+        if problem.is_small or self.bulk >= 1:
             return self.evaluate(step)
         return None
 
@@ -142,7 +147,7 @@ class _Run:
         values, rate = self._follow(step, max(goal / 2, span * changed / 16), before == np.inf)
         # News that travels one state a round is carried further by sweeps in place.
         crawls = 0 < 0.75 * changed_before < changed < _FEW_CHANGES and span > before / 4
-        is_slow = crawls or not span * rate**_AFFORDABLE_SWEEPS <= goal
+        is_slow = crawls or not span * rate ** (_AFFORDABLE_SWEEPS / max(self.bulk, 1)) <= goal
         self.strikes = max(self.strikes + (1 if is_slow else -1), 0) if rate <= 1 else _STRIKES
         return values
 

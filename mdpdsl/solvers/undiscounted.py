@@ -33,9 +33,8 @@ def reduce_undiscounted(model: Model, problem: Problem) -> tuple[Reduction, bool
 
 def _best_chance(known: Known, target: Flags) -> Reduction:
     problem = known.problem
-    hopeful = can_reach(problem, target).reached
+    sure, _, circling, hopeful = surely_reach(problem, target)
     known.decide(~hopeful, 0.0)
-    sure, _, circling = surely_reach(problem, target)
     known.decide(sure.reached & ~target, 1.0, heading(problem, sure))
     return Reduction.of(
         known, known.open_pairs, end_components(problem, known.open_pairs & circling)
@@ -61,7 +60,7 @@ def _decide_misses(known: Known, target: Flags, value: float) -> None:
 
 def _until(model: Model, known: Known, target: Flags) -> Reduction:
     problem = known.problem
-    sure, safe, _ = surely_reach(problem, target)
+    sure, safe, *_ = surely_reach(problem, target)
     known.decide(~sure.reached, -np.inf)
     refuse_endless_gains(model, problem, safe)
     _decide_zeros(known, safe)
