@@ -16,6 +16,7 @@ from mdpdsl.solvers.tolerance import EPSILON, rounding
 R = TypeVar("R")
 
 _ROUNDINGS_IN_A_TIE = 4
+_MANY_PAIRS = 8  # Among fewer, skipping is too irregular to save time.
 
 
 class Backup(NamedTuple):
@@ -37,12 +38,17 @@ class Appraisal(NamedTuple):
 def backup(problem: Problem, values: Floats) -> Backup:
     """One whole step. The later stages' nodes in `values` are brought up to date on the way."""
     result, pairs = np.empty(problem.nodes), np.empty(problem.nodes, np.int32)
-    rest = _ROUNDINGS_IN_A_TIE * rounding(1.0, problem.terms), values, result, pairs
+    slip = rounding(1.0, problem.terms)
+
+    def run(begin: int, end: int, factor: float) -> list[tuple[float, float]]:
+        highest = factor * float(values.max())
+        settings = factor, highest + slip * abs(highest), _ROUNDINGS_IN_A_TIE * slip
+        return _share(_back_up.sized, problem, begin, end, *settings, values, result, pairs)
+
     for begin, end in reversed(list(pairwise(problem.layers))):
-        _share(_back_up.sized, problem, begin, end, 1.0, *rest)
+        run(begin, end, 1.0)
         values[begin:end] = result[begin:end]
-    changes = _share(_back_up.sized, problem, 0, problem.layers[0], problem.discount, *rest)
-    least, greatest = zip(*changes, strict=True)
+    least, greatest = zip(*run(0, problem.layers[0], problem.discount), strict=True)
     return Backup(result, pairs, float(min(least)), float(max(greatest)))
 
 
@@ -87,24 +93,29 @@ def _back_up(
     begin: int,
     end: int,
     discount: float,
+    ceiling: float,
     ties: float,
     values: Floats,
     result: Floats,
     pairs: Integers,
 ) -> tuple[float, float]:
+    """No row expects more than `ceiling`, so a pair that pays too little need not be read."""
     least, greatest = np.inf, -np.inf
     for node in range(np.uint32(begin), np.uint32(end)):
         best, chosen, to_beat, choice = -np.inf, -np.inf, -np.inf, -1
+        has_many = first_pair[node + 1] - first_pair[node] > _MANY_PAIRS
         for pair in range(first_pair[node], first_pair[node + 1]):
+            if has_many and payoffs[pair] + ceiling <= best:
+                continue
             expected = 0.0
             for entry in range(first_entry[pair], first_entry[pair + 1]):
                 expected += probabilities[entry] * values[columns[entry]]
             expected *= discount
             worth = payoffs[pair] + expected
             best = worth if worth > best else best
-            if worth > to_beat:
-                chosen, choice = worth, pair
-                to_beat = worth + ties * (abs(payoffs[pair]) + abs(expected))
+            is_better, bar = worth > to_beat, worth + ties * (abs(payoffs[pair]) + abs(expected))
+            chosen, to_beat = worth if is_better else chosen, bar if is_better else to_beat
+            choice += is_better * (np.int64(pair) - choice)  # No branch, which chance would fool.
         pairs[node], own = choice, values[node]
         if choice < 0:
             result[node] = own
