@@ -1,14 +1,21 @@
 """One policy's equations, `x = constants + weights @ x`, in compact form."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mdpdsl.model.arrays import Floats, Integers
-from mdpdsl.resources.kernels import Kernel, inlined
+from mdpdsl.model.arrays import Floats, Integers, offsets
+from mdpdsl.resources.kernels import Kernel, inlined, prefetch
+from mdpdsl.resources.threads import share
 from mdpdsl.solvers.graphs import unsigned
 from mdpdsl.solvers.problem import Problem
+
+Rows = tuple[Integers, Integers, Floats, Floats]  # First entries, columns, probabilities, payoffs.
+
+LOOKAHEAD = 8  # Rows that are read in an order of their own must be asked for this far ahead.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,12 +30,13 @@ class Chain:
     columns: Any  # uint32 (entries,)
     weights: Floats  # (entries,)
     leak: Floats  # (size,)
+    threads: int = 1
 
     @classmethod
-    def empty(cls, size: int, entries: int) -> "Chain":
+    def empty(cls, size: int, entries: int, threads: int = 1) -> "Chain":
         """Room for a kernel to fill; only what it writes takes up memory."""
         indices = np.zeros(size + 1, np.uint32), np.empty(entries, np.uint32)
-        return cls(*indices, np.empty(entries), np.empty(size))
+        return cls(*indices, np.empty(entries), np.empty(size), threads)
 
     @property
     def size(self) -> int:
@@ -44,7 +52,8 @@ class Chain:
 
     def apply(self, values: Floats, result: Floats) -> None:
         """`result = values - weights @ values`."""
-        _apply.sized(self.work)(*self.arrays, self.leak, values, result)
+        run = partial(_apply.sized(self.work), *self.arrays, self.leak, values, result)
+        share(run, self.first_entry, self.work, self.threads)
 
 
 def ranks(order: Integers, nodes: int) -> Integers:
@@ -55,24 +64,26 @@ def ranks(order: Integers, nodes: int) -> Integers:
 
 
 def chain_of(
-    problem: Problem, order: Integers, pairs: Integers, values: Floats
+    problem: Problem, order: Integers, pairs: Integers, values: Floats, rank: Integers | None = None
 ) -> tuple[Chain, Floats]:
     """The chain and constants for the nodes in `order`; other nodes are held at their `values`."""
-    chosen = pairs[order]
-    entries = int((problem.first_entry[1:][chosen] - problem.first_entry[chosen]).sum())
-    chain, constants = Chain.empty(len(order), entries), np.empty(len(order))
-    _extract.sized(entries + len(order))(
-        *problem.arrays[1:],
-        problem.discount,
-        problem.layers[0],
-        unsigned(order),
-        unsigned(chosen),
-        ranks(order, problem.nodes),
-        values,
-        *chain.arrays,
-        chain.leak,
-        constants,
-    )
+    rank, chosen = ranks(order, problem.nodes) if rank is None else rank, unsigned(pairs[order])
+    room = offsets(problem.longest_rows[order])
+    work, constants = int(room[-1]) + len(order), np.empty(len(order))
+    chain = Chain.empty(len(order), int(room[-1]), problem.threads)
+    given = *problem.arrays[1:], problem.discount, problem.layers[0], unsigned(order), chosen, rank
+    kernel: Callable[..., None] = _extract.sized(work)
+
+    def extract(begin: int, end: int) -> tuple[int, int]:
+        kernel(*given, values, *chain.arrays, chain.leak, constants, int(room[begin]), begin, end)
+        return begin, end
+
+    for begin, end in share(extract, room, work, problem.threads):
+        if end > begin and (gap := int(room[begin]) - int(chain.first_entry[begin])):
+            written = slice(room[begin], chain.first_entry[end])
+            for entries in chain.columns, chain.weights:
+                entries[written.start - gap : written.stop - gap] = entries[written]
+            chain.first_entry[begin + 1 : end + 1] -= gap
     return chain, constants
 
 
@@ -93,18 +104,38 @@ def _extract(
     weights: Floats,
     leak: Floats,
     constants: Floats,
+    first_slot: int,
+    begin: int,
+    end: int,
 ) -> None:
     rows, copies = (first_entry, columns, probabilities, payoffs), (new_columns, weights)
-    for row in range(len(order)):
-        node, slot = order[row], new_first_entry[row]
+    slot = np.uint32(first_slot)
+    for row in range(np.uint32(begin), np.uint32(end)):
+        if row + 2 * LOOKAHEAD < len(order):
+            soon = chosen[row + LOOKAHEAD]
+            fetch_ahead(rows, chosen[row + 2 * LOOKAHEAD], soon, soon + 1)
+        node = order[row]
         factor = discount if node < discounted_nodes else 1.0
         condensed = condense(rows, node, chosen[row], factor, rank, values, copies, slot)
-        new_first_entry[row + 1], constants[row], leak[row] = condensed
+        slot, constants[row], leak[row] = condensed
+        new_first_entry[row + 1] = slot
+
+
+@inlined
+def fetch_ahead(rows: Rows, later: Any, soon: Any, soon_end: Any) -> None:
+    """Start to fetch where a `later` pair's row is, and the rows of those that are read `soon`."""
+    first_entry, columns, probabilities, payoffs = rows
+    begin, end = np.int64(first_entry[soon]), np.int64(first_entry[soon_end])
+    prefetch(first_entry, later)
+    prefetch(payoffs, later)
+    for entry in (begin, (begin + end) >> 1, end - 1):
+        prefetch(columns, entry)
+        prefetch(probabilities, entry)
 
 
 @inlined
 def condense(
-    rows: tuple[Integers, Integers, Floats, Floats],
+    rows: Rows,
     node: Any,
     pair: Any,
     factor: float,
@@ -144,8 +175,10 @@ def _apply(
     leak: Floats,
     values: Floats,
     result: Floats,
+    begin: int,
+    end: int,
 ) -> None:
-    for row in range(len(result)):
+    for row in range(np.uint32(begin), np.uint32(end)):
         own = values[row]
         total = leak[row] * own
         for entry in range(first_entry[row], first_entry[row + 1]):

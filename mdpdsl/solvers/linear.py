@@ -21,6 +21,7 @@ class Evaluator:
 
     problem: Problem
     order: Integers  # The nodes that have pairs.
+    rank: Integers | None = None  # Their places in it, if known.
     smallest: float = 0.01  # The weight below which factors drop an entry.
     has_room: bool = True  # For a smaller `smallest`.
     wants_exact: bool = False  # Small residuals mean little here, so drop nothing.
@@ -42,7 +43,7 @@ class Evaluator:
         if self.problem.is_small:
             solved, succeeded = _solve_dense(self.problem, order, pairs, values, bonus), True
         else:
-            chain, constants = chain_of(self.problem, order, pairs, values)
+            chain, constants = chain_of(self.problem, order, pairs, values, self.rank)
             constants += bonus[order]
             solved = values[order]
             succeeded = self._solve(chain, constants, solved, allowed[order] / 4, reduction)

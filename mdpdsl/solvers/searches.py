@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdpdsl.model.arrays import Flags, Integers
-from mdpdsl.resources.kernels import Kernel
+from mdpdsl.resources.kernels import Kernel, prefetch
 
 LABELLED = 2**32 - 2
 
@@ -191,6 +191,13 @@ def spread(
             queue[count] = node
             count += 1
     while done < count:
+        if done + 12 < count:  # Each look-up misses the cache, so they are begun in stages.
+            prefetch(first_arrival, queue[done + 12])
+            prefetch(arrivals, first_arrival[queue[done + 6]])
+            soon = queue[done + 3]
+            for arrival in range(first_arrival[soon], first_arrival[soon + 1]):
+                prefetch(owner, arrivals[arrival])
+                prefetch(allowed, arrivals[arrival])
         target = queue[done]
         done += 1
         for arrival in range(first_arrival[target], first_arrival[target + 1]):

@@ -39,7 +39,7 @@ class Solver:
     @classmethod
     def of(cls, problem: Problem, values: Floats, may_linger: bool = False) -> "Solver":
         schedule = Schedule.of(problem, values)
-        evaluator = Evaluator(problem, schedule.route.order)
+        evaluator = Evaluator(problem, schedule.route.order, schedule.route.rank)
         if schedule.width < _SHALLOW:  # Such graphs mix quickly, and their factors fill up quickly.
             evaluator.smallest *= 8
         return cls(problem, schedule, evaluator, may_linger)

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from mdpdsl.model.arrays import Flags, Floats, Integers, offsets
-from mdpdsl.resources.kernels import Kernel, inlined
+from mdpdsl.resources.kernels import Kernel, inlined, prefetch
 from mdpdsl.resources.threads import ahead, worthwhile
-from mdpdsl.solvers.chains import condense, ranks
+from mdpdsl.solvers.chains import LOOKAHEAD, condense, fetch_ahead, ranks
 from mdpdsl.solvers.graphs import unsigned
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.tolerance import EPSILON
@@ -124,6 +124,10 @@ def _pack(
     rows, copies = (first_entry, columns, probabilities, payoffs), (new_columns, weights)
     slot_turn, entry_turn = np.uint32(len(constants) // 2), np.uint32(len(weights) // 2)
     for place in range(np.uint32(begin), np.uint32(end)):
+        if place + 3 * LOOKAHEAD < len(order):
+            prefetch(first_pair, order[place + 3 * LOOKAHEAD])
+            later, soon = order[place + 2 * LOOKAHEAD], order[place + LOOKAHEAD]
+            fetch_ahead(rows, first_pair[later], first_pair[soon], first_pair[soon + 1])
         node = order[place]
         factor = discount if node < discounted_nodes else 1.0
         slot, entry = np.uint32(slots[place] % slot_turn), np.uint32(entries[place] % entry_turn)
