@@ -2,7 +2,6 @@
 
 import ctypes
 import errno
-import gc
 import io
 import os
 import sys
@@ -75,13 +74,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     interrupts.watch_for_interrupt()
     # Our dense products are small, and on a busy machine BLAS's threads spin for seconds.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(200_000)  # Importing makes many objects, and next to no garbage.
     if sys.platform == "linux":
         with suppress(AttributeError):  # Or glibc keeps freed arrays: a tenth of the peak memory.
             ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 3 << 20)
-    status = _status(sys.argv[1:])
-    gc.freeze()
-    return status
+    return _status(sys.argv[1:])
 
 
 def _status(arguments: list[str]) -> int:

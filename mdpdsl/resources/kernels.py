@@ -93,9 +93,6 @@ def _compile(function: Callable[P, R]) -> Callable[P, R]:
         dispatcher._cache = ForgivingCache(function)  # As `cache=True` sets Numba's own.
     except RuntimeError:  # Neither the installation nor the home folder can hold a cache.
         progress.announce("compiling inner loops; to keep them, set NUMBA_CACHE_DIR to a folder")
-    else:
-        if not _is_cached(function, dispatcher.stats.cache_path):
-            progress.announce("compiling inner loops; this happens once after installing")
     compiled: Callable[P, R] = dispatcher
     return compiled
 
@@ -112,10 +109,3 @@ def _ingredients(function: Any, seen: set[object]) -> Iterator[object]:
             yield value
         elif isinstance(value, FunctionType) and value not in seen:
             yield from _ingredients(value, seen)
-
-
-def _is_cached(function: Callable[..., Any], folder: str) -> bool:
-    from pathlib import Path
-
-    module = function.__module__.rpartition(".")[2]
-    return any(Path(folder).glob(f"{module}.{function.__qualname__}-*.nbi"))

@@ -8,25 +8,37 @@ are in Unicode's composed form. Where a state or action is named, a `Name` is a 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 
 from mdpdsl.diagnostics import Span
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Node:
-    span: Span = field(compare=False, repr=False)
+    """Compared and shown without its span. Generating these methods would slow every start."""
+
+    span: Span
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and _parts(other) == _parts(self)
+
+    def __hash__(self) -> int:
+        return hash(tuple(_parts(self).values()))
+
+    def __repr__(self) -> str:
+        parts = ", ".join(f"{name}={part!r}" for name, part in _parts(self).items())
+        return f"{type(self).__name__}({parts})"
 
 
 # Expressions
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Literal(Node):
     value: bool | int | float | str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Name(Node):
     """Also the built-in `state`, `action`, `step`, `terminal`, `available` and `bool`."""
 
@@ -34,13 +46,13 @@ class Name(Node):
     primed: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Unary(Node):
     operator: str  # - + not
     operand: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Chain(Node):
     """Operators of one precedence between operands, applied from the left.
 
@@ -52,7 +64,7 @@ class Chain(Node):
     operators: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Conditional(Node):
     """`values[0] if conditions[0] else values[1] if ... else values[-1]`."""
 
@@ -60,38 +72,38 @@ class Conditional(Node):
     values: tuple[Expression, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Call(Node):
     function: Name
     arguments: tuple[Expression, ...]
     keywords: tuple[tuple[Name, Expression], ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Index(Node):
     target: Expression
     position: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Range(Node):
     low: Expression
     high: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Collection(Node):
     kind: str  # list, tuple, set, or axes for the `i, j` of `t[i, j]`
     items: tuple[Expression, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Dictionary(Node):
     keys: tuple[Expression, ...]
     values: tuple[Expression, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Unpacking(Node):
     """The `a, b` of `let a, b = pair` or `for a, b in pairs`."""
 
@@ -109,7 +121,7 @@ def names_in(target: Target) -> tuple[Name, ...]:
     return target.names if isinstance(target, Unpacking) else (target,)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Binding(Node):
     """A name that runs over a domain: `for name in domain if condition`, or `name : domain`."""
 
@@ -118,7 +130,7 @@ class Binding(Node):
     condition: Expression | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Comprehension(Node):
     kind: str  # list, set or dict; a bare generator in a call is a list
     element: Expression
@@ -126,7 +138,7 @@ class Comprehension(Node):
     key: Expression | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Enabled(Node):
     """The domain of the positions, from 0, whose condition holds: a PRISM module's commands."""
 
@@ -152,7 +164,7 @@ Expression = (
 # Distributions
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Outcome(Node):
     """`probability: value`, or `else: value` with no probability. Only table rows have gains."""
 
@@ -161,7 +173,7 @@ class Outcome(Node):
     gains: tuple[Gain, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Outcomes(Node):
     """A bare value in a table row is one outcome whose probability is the literal 1."""
 
@@ -174,7 +186,7 @@ Distribution = Outcomes | Expression  # An expression is a named distribution or
 # Statements
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Assign(Node):
     """`x' = value`, `x'[position] = value`, or with `~` when `drawn`."""
 
@@ -184,14 +196,14 @@ class Assign(Node):
     drawn: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Let(Node):
     name: Target
     value: Distribution
     drawn: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Gain(Node):
     """`reward value`, `cost value` or `feature name = value`; with `~` when `drawn`."""
 
@@ -201,26 +213,26 @@ class Gain(Node):
     drawn: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class If(Node):
     conditions: tuple[Expression, ...]
     blocks: tuple[Block, ...]
     otherwise: Block = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Choose(Node):
     probabilities: tuple[Expression | None, ...]  # None is `else`.
     blocks: tuple[Block, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class For(Node):
     binding: Binding
     body: Block
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class End(Node):
     pass
 
@@ -232,7 +244,7 @@ Block = tuple[Statement, ...]
 # Declarations
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Definition(Node):
     kind: str  # param, let or type
     name: Name
@@ -240,7 +252,7 @@ class Definition(Node):
     parameters: tuple[Name, ...] | None = None  # Those of a function.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Variable(Node):
     name: Name
     domain: Expression
@@ -248,33 +260,33 @@ class Variable(Node):
     hidden: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Listing(Node):
     kind: str  # mdp (one name), states, actions or terminal
     names: tuple[Name | Literal, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Setting(Node):
     kind: str  # discount, horizon, "start when" or "terminal when"
     value: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Start(Node):
     """`start { ... }`, or `start x = 0, y ~ ...` as the same assignments."""
 
     body: Block
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class StartStates(Node):
     """A table's `start L1` or `start 0.5: L1 | 0.5: L2`."""
 
     distribution: Distribution
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Action(Node):
     """A `fallback` is available only where no earlier action is: PRISM's loop in a deadlock."""
 
@@ -285,12 +297,12 @@ class Action(Node):
     fallback: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Then(Node):
     body: Block
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Rule(Node):
     """A top-level `reward`, `cost` or `feature`."""
 
@@ -299,7 +311,7 @@ class Rule(Node):
     final: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Row(Node):
     """`state, action gains -> outcomes`, where None is `*`."""
 
@@ -309,12 +321,12 @@ class Row(Node):
     outcomes: Outcomes
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Transitions(Node):
     rows: tuple[Row, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class PolicyRule(Node):
     """`when condition -> choice` or `state -> choice`; with neither, `else` or `*`."""
 
@@ -323,13 +335,13 @@ class PolicyRule(Node):
     choice: Distribution
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Policy(Node):
     name: Name
     rules: tuple[PolicyRule, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Goal(Node):
     """`maximize [average] quantity [until target]` or `maximize probability of target`.
 
@@ -347,7 +359,7 @@ class Goal(Node):
     stated: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Constraint(Node):
     feature: Name
     operator: str  # <= >= ==
@@ -371,9 +383,13 @@ Declaration = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class File(Node):
     declarations: tuple[Declaration, ...]
+
+
+def _parts(node: Node) -> dict[str, object]:
+    return {part.name: getattr(node, part.name) for part in fields(node)[1:]}
 
 
 def walk(root: Node) -> Iterator[Node]:
@@ -383,6 +399,6 @@ def walk(root: Node) -> Iterator[Node]:
         item = pending.pop()
         if isinstance(item, Node):
             yield item
-            pending += [getattr(item, part.name) for part in reversed(fields(item)[1:])]
+            pending += reversed(_parts(item).values())
         elif isinstance(item, tuple):
             pending += reversed(item)

@@ -10,12 +10,12 @@ from mdpdsl.syntax.tree import Expression, Literal, Name, Node
 UNLABELLED = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class ModelType(Node):
     is_chain: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Definition(Node):
     """A constant, formula or label. The name of a label includes its quotes."""
 
@@ -24,7 +24,7 @@ class Definition(Node):
     value: Expression | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Variable(Node):
     name: Name
     bounds: tuple[Expression, Expression] | None  # None for a Boolean.
@@ -38,41 +38,41 @@ class Update:
     assignments: tuple[tuple[Name, Expression], ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Command(Node):
     action: Name
     guard: Expression
     updates: tuple[Update, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Module(Node):
     name: Name
     variables: tuple[Variable, ...]
     commands: tuple[Command, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class RenamedModule(Node):
     name: Name
     base: Name
     renamings: tuple[tuple[Name, Name], ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Reward(Node):
     action: Name | None  # None for a state reward.
     guard: Expression
     value: Expression
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Rewards(Node):
     name: Literal | None
     items: tuple[Reward, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class InitialStates(Node):
     condition: Expression
 
@@ -80,7 +80,7 @@ class InitialStates(Node):
 Item = ModelType | Definition | Variable | Module | RenamedModule | Rewards | InitialStates
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Path(Node):
     """What stands in a property's brackets; `first` and `last` are steps, both included."""
 
@@ -92,7 +92,7 @@ class Path(Node):
     discount: Expression | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Query(Node):
     operator: str  # P, R, T or S
     direction: str | None  # min or max
