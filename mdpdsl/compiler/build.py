@@ -45,11 +45,12 @@ def compile_program(program: ir.Program, limits: Limits = DEFAULT_LIMITS) -> Mod
         extra, also_silent = _spanning_gains(search, layers, spanning)
         silent_rules += also_silent
     model = _assemble(search, layers, extra)
+    taken = search.action_keys[search.taken, 0]
     model = replace(
         model,
         policies=declared_policies(model, layers.states, Paths(search)),
         build_outcomes=partial(build_outcomes, program, limits),
-        warnings=(*program.warnings, *lints(program, model, silent_rules)),
+        warnings=(*program.warnings, *lints(program, model, taken, silent_rules)),
     )
     if any(slot.variable.hidden for slot in program.slots):
         from mdpdsl.compiler.markov import hide
@@ -86,7 +87,7 @@ def _explore(
             "empty-start", "no state satisfies the start", frame.program.start_span, hint=hint
         )
     search.release("slots", "last_entries")
-    return search, writer.silent_rules([each.ints for each in search.machines])
+    return search, writer.silent_rules([each.ints for each in search.crew.machines])
 
 
 def _spanning_gains(
@@ -98,7 +99,7 @@ def _spanning_gains(
     writer = Writer(frame, search.limits, rules, only_rules=True)
     fused = search.rerun(writer.pairs_only(), frame, layers.states[counts > 0])
     complete(fused, Paths(search))
-    silent = writer.silent_rules([each.ints for each in fused.machines])
+    silent = writer.silent_rules([each.ints for each in fused.crew.machines])
     return fused.graph.row_gains[:, : fused.count(g.ROWS)], silent
 
 
@@ -137,8 +138,7 @@ def _assemble(search: Search, layers: Layers, extra_gains: Floats | None) -> Mod
 
 
 def _pair_actions(search: Search, layers: Layers) -> tuple[tuple[Action, ...], Integers]:
-    used = search.graph.taken[: search.count(g.ACTIONS)]
-    actions, places = order_actions(search.frame.program, search.action_keys, used)
+    actions, places = order_actions(search.frame.program, search.action_keys, search.taken)
     pairs = layers.rows._replace(
         starts=layers.rows.starts[: len(layers.states)], first=layers.first_pair
     )

@@ -31,6 +31,7 @@ class Frame:
     layers: int  # Not counting the root's.
     tracks_usage: bool  # Whether some `x'` must be watched for being set twice.
     kept_gains: int  # How many of each outcome's own gains and noises are kept.
+    picks: bool = False  # Whether outcomes are a policy's actions, whose keys must fit as well.
     _domains: dict[int, Sequence[int | float]] = field(default_factory=dict)
 
     @classmethod
@@ -75,8 +76,7 @@ class Frame:
 
     @cached_property
     def key_width(self) -> int:
-        """A policy's outcomes are actions, whose keys must fit as well."""
-        return max(self._fields[-1].word + 1, self.action_width if self.program.policies else 1)
+        return max(self._fields[-1].word + 1, self.action_width if self.picks else 1)
 
     @property
     def key_bits(self) -> int:

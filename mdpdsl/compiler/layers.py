@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from itertools import pairwise, starmap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mdpdsl.compiler import graph as g
 from mdpdsl.compiler import opcodes as op
@@ -49,12 +50,12 @@ class Runs(NamedTuple):
         share(gather_part, self.first, total, self.threads)
         return target[:total]
 
-    def reorder(self, numbers: Floats, spare: Integers) -> Floats:
-        """In place and by halves, since a whole copy would set the peak memory."""
+    def reorder(self, numbers: Floats, count: int, spare: Integers) -> Floats:
+        """The first `count`, in place and by halves, since a copy would set the peak memory."""
         halves, total = numbers.view(np.int32), self.first[-1]
-        for half in range(2 if numbers.any() else 0):
+        for half in range(2 if numbers[:count].any() else 0):
             halves[half::2][:total] = self.gather(halves[half:], spare, step=2)
-        return numbers[:total]
+        return _head(numbers, total)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,13 +99,15 @@ class Layers:
     def take_stages(self, search: Search) -> tuple[tuple[Stage, ...], list[Floats], list[Floats]]:
         """The matrices, and each channel of gains by row and by entry. The search loses them."""
         graph, rows, entries = search.graph, self.rows, self.entries
+        height, size = search.count(g.ROWS), search.count(g.ENTRIES)
         spare = np.empty(max(entries.first[-1], rows.first[-1]), np.int32)
-        row_gains = [rows.reorder(channel, spare) for channel in graph.row_gains]
-        entry_gains = [entries.reorder(channel, spare) for channel in graph.entry_gains]
-        probabilities = entries.reorder(graph.probabilities, spare)
-        sizes, first_entry = rows.gather(graph.row_sizes, spare), graph.row_sizes
+        row_gains = [rows.reorder(channel, height, spare) for channel in graph.row_gains]
+        entry_gains = [entries.reorder(channel, size, spare) for channel in graph.entry_gains]
+        probabilities = entries.reorder(graph.probabilities, size, spare)
+        sizes = rows.gather(graph.row_sizes, spare)
+        first_entry = _head(graph.row_sizes, len(sizes) + 1)
         first_entry[0] = 0
-        np.cumsum(sizes, out=first_entry[1 : len(sizes) + 1])
+        np.cumsum(sizes, out=first_entry[1:])
         columns = entries.gather(graph.columns, spare, self.places)
         search.release("row_gains", "entry_gains", "probabilities", "row_sizes", "columns")
         widths = [*np.diff(self.bounds[1:]).tolist(), len(self.states) + 1]
@@ -114,6 +117,11 @@ class Layers:
             first = first - part.start if part.start else first
             stages.append(Stage(first, columns[part], probabilities[part], width))
         return tuple(stages), row_gains, entry_gains
+
+
+def _head(array: NDArray[Any], count: int) -> NDArray[Any]:
+    """The first items; a few are copied, or a small model would keep a large array alive."""
+    return array[:count].copy() if count < len(array) // 16 else array[:count]
 
 
 def _sorted_layers(search: Search) -> list[Integers]:

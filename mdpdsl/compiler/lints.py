@@ -1,7 +1,6 @@
 """Warnings about what exploring shows to be legal but seldom meant."""
 
 from collections.abc import Iterable, Iterator
-from itertools import compress
 
 import numpy as np
 
@@ -15,13 +14,13 @@ _NAMES_SHOWN = 5
 
 
 def lints(
-    program: ir.Program, model: Model, silent_rules: Iterable[ir.Rule]
+    program: ir.Program, model: Model, numbers: Integers, silent_rules: Iterable[ir.Rule]
 ) -> Iterator[Diagnostic]:
+    """`numbers` are the places of the declared actions that some state has."""
     if not model.pair_count:
         return
-    used = np.zeros(len(model.actions), np.bool_)
-    used[model.pair_action] = True
-    taken = {action.name for action in compress(model.actions, used)}
+    names = program.table.actions if program.table else [each.name for each in program.actions]
+    taken = {names[number] for number in numbers.tolist()}
     declared = [(action.name, action.span) for action in program.actions if not action.fallback]
     if program.objective.stated and any(action.fallback for action in program.actions):
         declared = []  # A PRISM property explores only the part of a model that it needs.
@@ -44,9 +43,9 @@ def lints(
     ):
         lost = np.flatnonzero(~_reachable(model))
         if len(lost):
-            names = ", ".join(map(model.states.label, lost[:_NAMES_SHOWN]))
-            names += f" and {len(lost) - _NAMES_SHOWN:,} more" * (len(lost) > _NAMES_SHOWN)
-            message = f"{names} cannot be reached from the start"
+            shown = ", ".join(map(model.states.label, lost[:_NAMES_SHOWN]))
+            shown += f" and {len(lost) - _NAMES_SHOWN:,} more" * (len(lost) > _NAMES_SHOWN)
+            message = f"{shown} cannot be reached from the start"
             hint = "add a transition that leads there, or change the start"
             yield _warning("unreachable-state", message, program.slots[0].span, hint)
 

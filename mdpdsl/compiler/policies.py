@@ -1,6 +1,7 @@
 """Declared policies, as a probability for each pair."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,8 +36,8 @@ def _weights(policy: ir.Policy, model: Model, nodes: Integers, paths: Paths) -> 
     counts = np.diff(model.first_pair)
     acting = np.flatnonzero(counts)
     acting = acting[np.argsort(nodes[acting])]  # Nearest the start first, for the shortest witness.
-    routine = Writer(explored.frame, explored.limits, ()).policy(policy)
-    search = explored.rerun(routine, explored.frame, nodes[acting])
+    frame = replace(explored.frame, picks=True)
+    search = explored.rerun(Writer(frame, explored.limits, ()).policy(policy), frame, nodes[acting])
     complete(search, paths)
 
     picked = search.keys[len(acting) :].tolist()

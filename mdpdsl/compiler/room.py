@@ -16,10 +16,10 @@ from mdpdsl.diagnostics import Limits, Span
 from mdpdsl.model.arrays import Integers
 from mdpdsl.model.states import WORD_BITS
 
-LOG_WORDS = 1 << 18
 _SMALL = 4096
-# Sizes in words before doubling begins. NumPy asks for huge pages, which are cheaper, from 4 MB.
-_STRIDES = (_SMALL, 1 << 21, 1 << 24)
+# Sizes in words before doubling begins. Copies are dear, huge pages are cheap, and spare room costs
+# nothing until it is used, except that the nodes' slots spread over it.
+_STRIDES, _NODE_STRIDES = (_SMALL, 1 << 22, 1 << 24), (_SMALL, 1 << 21)
 _OF_NODES = ("first_rows", "first_entries", "last_entries", "parent_rows")
 _OF_ROWS = ("row_actions", "row_sizes", "row_gains")
 _OF_ENTRIES = ("columns", "probabilities", "entry_gains")
@@ -30,11 +30,11 @@ _SLOTS_PER_KEY = 8  # A slot for every possible key is worth up to so many for e
 class Machine:
     """A routine's memory, followed by a log of rows, a log of entries and the heap."""
 
-    def __init__(self, routine: Routine) -> None:
+    def __init__(self, routine: Routine, log_words: int) -> None:
         self.routine, memory = routine, routine.memory
         rows = len(memory)
-        entries = rows + LOG_WORDS + int(memory[op.ROW_WIDTH])
-        heap = entries + LOG_WORDS + int(memory[op.FRAME_WIDTH])
+        entries = rows + log_words + int(memory[op.ROW_WIDTH])
+        heap = entries + log_words + int(memory[op.FRAME_WIDTH])
         self.ints = _grown(memory, heap + routine.heap_reserve + _SMALL)
         self.ints[[op.NODE, op.ROW_LOG, op.ROW_TOP]] = -1, rows, rows
         self.ints[[op.ENTRY_LOG, op.ENTRY_TOP]] = entries
@@ -90,16 +90,14 @@ def new_graph(frame: Frame, keys: Integers, actions: Integers, spreads: bool) ->
 def with_room(graph: Graph, frame: Frame, rows: int, entries: int) -> Graph:
     """A graph that can take a log of this size, and at least one more action."""
     nodes, actions = int(graph.counts[g.NODES]), int(graph.counts[g.ACTIONS])
-    widest = max(frame.key_width, frame.channels, frame.kept_gains)
     sizes: dict[str, int] = {}
-    # Spare room costs nothing until it is used, except that the nodes' slots spread over it.
-    for names, needed, strides in (
-        (_OF_NODES, nodes + entries + 1, _STRIDES[:-1]),
-        (_OF_ROWS, int(graph.counts[g.ROWS]) + rows + 1, _STRIDES),
-        (_OF_ENTRIES, int(graph.counts[g.ENTRIES]) + entries, _STRIDES),
+    for names, needed, strides, words in (
+        (_OF_NODES, nodes + entries + 1, _NODE_STRIDES, frame.key_width),
+        (_OF_ROWS, int(graph.counts[g.ROWS]) + rows + 1, _STRIDES, frame.channels),
+        (_OF_ENTRIES, int(graph.counts[g.ENTRIES]) + entries, _STRIDES, frame.kept_gains),
     ):
         if needed > len(getattr(graph, names[0])):
-            sizes |= dict.fromkeys(names, _next_size(needed, strides, widest))
+            sizes |= dict.fromkeys(names, _next_size(needed, strides, words or 1))
     for name, size in sizes.items():
         graph = graph._replace(**{name: _grown(getattr(graph, name), size)})
     if size := sizes.get("first_rows", 0):
@@ -108,7 +106,7 @@ def with_room(graph: Graph, frame: Frame, rows: int, entries: int) -> Graph:
     if actions * frame.action_width == len(graph.actions):
         size = max(2 * actions, _SMALL)
         keys = _grown(graph.actions, size * frame.action_width)
-        slots = index_rows(keys, frame.action_width, actions, empty_slots(size))
+        slots = index_rows(keys, frame.action_width, actions, empty_slots(4 * size))
         graph = graph._replace(actions=keys, action_slots=slots, taken=_grown(graph.taken, size))
     return graph
 

@@ -1,39 +1,29 @@
 """Drives the machines: gives them nodes and room, shows progress, holds them to the limits."""
 
 import math
-from collections import deque
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from mdpdsl.compiler import graph as g
 from mdpdsl.compiler import opcodes as op
 from mdpdsl.compiler.assembler import Routine
+from mdpdsl.compiler.crew import ANY_WORK, LEAST_WORK, Crew
 from mdpdsl.compiler.frame import Frame, largest_span
 from mdpdsl.compiler.graph import Graph, claim, enter_log, logged, unclaimed
 from mdpdsl.compiler.machine import execute
-from mdpdsl.compiler.room import LOG_WORDS, Machine, new_graph, with_room
+from mdpdsl.compiler.room import Machine, new_graph, with_room
 from mdpdsl.diagnostics import Limits
-from mdpdsl.model.arrays import Floats, Integers
+from mdpdsl.model.arrays import Flags, Floats, Integers
 from mdpdsl.resources import progress
 from mdpdsl.resources.cores import usable_cores
 from mdpdsl.resources.kernels import Kernel
-from mdpdsl.resources.threads import ahead
 
 _FUEL_UNCOMPILED, _FUEL_COMPILED = 1_500, 5_000_000  # Instructions between returns to Python.
-_MOST_WORK = LOG_WORDS * 3 // 4  # Of one claim, so that its log seldom fills.
-_LEAST_WORK = 60_000  # That is worth handing to a thread.
-_ANY_WORK = 2**62
-_RUN_AHEAD, _FINISH = -1, 0
+_RUN_AHEAD = -1
 
 
 class Search:
-    """One run of a routine over a queue that starts with `keys`, and goes on if it `spreads`.
-
-    While the queue is long, several machines each run ahead on a part of it, and take turns to
-    enter what they found. `machine` is the one whose turn it is.
-    """
+    """One run of a routine over a queue that starts with `keys`, and goes on if it `spreads`."""
 
     def __init__(
         self,
@@ -46,11 +36,8 @@ class Search:
     ) -> None:
         self.frame, self.routine, self.limits, self.spreads = frame, routine, limits, spreads
         self.graph = new_graph(frame, keys, actions, spreads)
-        self.machine = Machine(routine)
-        self.machines = [self.machine]
         self.threads = len(usable_cores())
-        self._idle: list[Machine] = []
-        self._line: deque[tuple[Machine, Callable[[], int]]] = deque()
+        self.crew = Crew(routine, self.threads)
         self._spent = 0
 
     def rerun(self, routine: Routine, frame: Frame, states: Integers) -> "Search":
@@ -64,6 +51,11 @@ class Search:
         return int(self.graph.counts[counter])
 
     @property
+    def machine(self) -> Machine:
+        """The one whose log was entered last."""
+        return self.crew.current
+
+    @property
     def keys(self) -> Integers:
         width = self.frame.key_width
         return self.graph.keys[: self.count(g.NODES) * width].reshape(-1, width)
@@ -73,6 +65,10 @@ class Search:
         width = self.frame.action_width
         return self.graph.actions[: self.count(g.ACTIONS) * width].reshape(-1, width)
 
+    @property
+    def taken(self) -> Flags:
+        return self.graph.taken[: self.count(g.ACTIONS)]
+
     def release(self, *names: str) -> None:
         """Free the memory of these arrays of the graph."""
         self.graph = self.graph._replace(**dict.fromkeys(names))  # type: ignore[arg-type]
@@ -81,8 +77,7 @@ class Search:
         """Run for a moment; the status is DONE, FAULT or another that means "call again"."""
         run = explore.sized(self._work_ahead())
         fuel = _FUEL_UNCOMPILED if run == explore.uncompiled else _FUEL_COMPILED
-        shared = self.threads > 1 and run != explore.uncompiled
-        crowd = _FINISH if self._line else 2 * _LEAST_WORK if shared else _ANY_WORK
+        crowd = ANY_WORK if run == explore.uncompiled else self.crew.crowd
         status = run(*self.machine.arrays, self.graph, fuel, crowd)
         self._spent += fuel * (status == op.PAUSED)
         self._hold_to_limits()
@@ -91,28 +86,13 @@ class Search:
             self.graph = with_room(self.graph, self.frame, *logged(self.machine.ints))
         elif status in (op.HEAP_FULL, op.POOL_FULL):
             self.machine.make_room(status, self.limits)
-        elif status == op.DONE and (self._line or unclaimed(self.graph.counts)):
-            self._take_turns()
+        elif status == op.DONE and (self.crew.is_busy or unclaimed(self.graph.counts)):
+            self.crew.take_turns(self.graph.counts, self._run_ahead)
             return op.RUNNING
         return status
 
-    def _take_turns(self) -> None:
-        """Hand out the waiting nodes, and wait for the machine that has the earliest."""
-        counts = self.graph.counts
-        self._idle.append(self.machine)
-        while (free := self.threads - len(self._line)) > 0:
-            waiting, each = int(unclaimed(counts)), self.count(g.WORK_PER_NODE)
-            if waiting * each < _LEAST_WORK:
-                break
-            if not self._idle:
-                self.machines.append(Machine(self.routine))
-                self._idle.append(self.machines[-1])
-            machine, work = self._idle.pop(), max(waiting * each // free, _LEAST_WORK)
-            claim(machine.ints, counts, 1 + min(work, _MOST_WORK) // each)
-            job = partial(explore.compiled(), *machine.arrays, self.graph, _FUEL_COMPILED)
-            self._line.append((machine, ahead(partial(job, _RUN_AHEAD), self.threads)))
-        self.machine, finish = self._line.popleft() if self._line else (self._idle.pop(), int)
-        finish()
+    def _run_ahead(self, machine: Machine) -> None:
+        explore.compiled()(*machine.arrays, self.graph, _FUEL_COMPILED, _RUN_AHEAD)
 
     def _work_ahead(self) -> float:
         """A guess in instructions, to decide whether loading Numba will pay."""
@@ -160,6 +140,6 @@ def explore(
             return op.GRAPH_FULL
         status, ints[op.STATUS] = int(ints[op.STATUS]), op.RUNNING
         if status == op.DONE and 0 < unclaimed(counts) * counts[g.WORK_PER_NODE] < crowd:
-            claim(ints, counts, 1 + _MOST_WORK // counts[g.WORK_PER_NODE])
+            claim(ints, counts, 1 + LEAST_WORK // counts[g.WORK_PER_NODE])
         elif status != op.LOG_FULL:
             return status

@@ -143,10 +143,11 @@ class Model:
         """The pair of each state and action, or -1 where the action is not available."""
         if not self.pair_count:
             return np.full(len(states), -1, np.int32)
-        known = self.pair_state.astype(np.int64) * len(self.actions) + self.pair_action
+        known = (np.arange(len(self.states)) * len(self.actions)).repeat(np.diff(self.first_pair))
+        known += self.pair_action
         wanted = states.astype(np.int64) * len(self.actions) + actions
         order = np.argsort(known, kind="stable")
-        pairs = order[np.minimum(np.searchsorted(known[order], wanted), len(known) - 1)]
+        pairs = order[np.minimum(np.searchsorted(known, wanted, sorter=order), len(known) - 1)]
         return np.where((known[pairs] == wanted) & (actions >= 0), pairs, -1).astype(np.int32)
 
     def require_markov(self) -> None:

@@ -1,0 +1,82 @@
+"""Nothing that a search finds depends on how its work is cut up or shared."""
+
+import numpy as np
+import pytest
+
+import mdpdsl
+from mdpdsl.compiler import crew, search
+
+BRANCHING = """
+    {objective}
+    var x : 0..40
+    var y : 0..40
+    start x = 0, y = 0
+    terminal when x == 40 and y == 40
+    action go(n : 1..1 + x % 3) {{
+      let k ~ binomial(4, 0.3)
+      x' = min(x + n, 40)
+      y' = {y}
+      reward 0.1 * k
+      feature moved = n
+    }}
+    action rest when y > 3 {{ y' ~ 0.5: y - 1 | 0.2: y - 1 | else: y }}
+    {more}
+    reward 1 when x == 37 and y == 11
+    final reward x
+    policy first {{ else -> go(1) }}
+"""
+MODELS = {
+    "plain": {},
+    "horizon": {"objective": "horizon 9"},
+    "stages": {"more": "then { choose { 0.1: end\n else: x' = max(x - 1, 0) } }\nreward x' * y"},
+}
+
+
+def text(objective="discount 0.9", y="min(y + k, 40)", more=""):
+    return BRANCHING.format(objective=objective, y=y, more=more)
+
+
+@pytest.fixture(params=[(1, 7, 50), (2, 1 << 15, 1 << 12), (3, 40, 60)], ids=str)
+def cut_up(request, monkeypatch):
+    """Threads for the least work, and logs that fill in the middle of rows."""
+
+    def apply():
+        threads, short, long = request.param
+        search.explore.compiled()
+        monkeypatch.setattr(search, "usable_cores", lambda: range(threads))
+        for name, value in {"LEAST_WORK": 30, "_SHORT_LOG": short, "_LONG_LOG": long}.items():
+            monkeypatch.setattr(crew, name, value)
+
+    return apply
+
+
+def arrays(model):
+    matrices = [*model.stages, *(stage.matrix for stage in model.outcomes)]
+    return [
+        *(model.states.keys, model.first_pair, model.pair_action, model.final_rewards),
+        *(model.rewards, *model.features.values(), *model.policies.values()),
+        *(stage.gains for stage in model.outcomes),
+        *(part for m in matrices for part in (m.first_entry, m.columns, m.probabilities)),
+    ]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_model_is_the_same_to_the_bit(name, cut_up):
+    whole = mdpdsl.loads(text(**MODELS[name]))
+    expected = arrays(whole)
+    cut_up()
+    model = mdpdsl.loads(text(**MODELS[name]))
+    assert all(map(np.array_equal, arrays(model), expected))
+    assert model.actions == whole.actions
+    assert list(map(str, model.warnings)) == list(map(str, whole.warnings))
+
+
+def test_faults_keep_their_shortest_paths(cut_up):
+    def report():
+        with pytest.raises(mdpdsl.ModelError) as caught:
+            mdpdsl.loads(text(y="y + k"))
+        return str(caught.value)
+
+    expected = report()
+    cut_up()
+    assert report() == expected and "(2 more steps)" in expected
