@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpdsl.model.arrays import Floats, Integers, offsets
+from mdpdsl.model.arrays import Floats, Integers, members, offsets
 from mdpdsl.resources.kernels import Kernel, inlined, prefetch
 from mdpdsl.resources.threads import share
 from mdpdsl.solvers.graphs import unsigned
@@ -16,6 +16,9 @@ from mdpdsl.solvers.problem import Problem
 Rows = tuple[Integers, Integers, Floats, Floats]  # First entries, columns, probabilities, payoffs.
 
 LOOKAHEAD = 8  # Rows that are read in an order of their own must be asked for this far ahead.
+
+_ROWS_PER_SAMPLE = 61
+_FILL_PER_ENTRY = 64
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +52,15 @@ class Chain:
     @property
     def arrays(self) -> tuple[Any, Any, Floats]:
         return self.first_entry, self.columns, self.weights
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether a sample of rows lies so near the diagonal that elimination fills in little."""
+        rows = np.arange(0, self.size, _ROWS_PER_SAMPLE)
+        first = self.first_entry.view(np.int32)
+        reached = self.columns[members(first, rows)].astype(np.int64)
+        distances = np.abs(reached - np.repeat(rows, first[rows + 1] - first[rows]))
+        return bool(distances.max(initial=0) ** 2 <= _FILL_PER_ENTRY * self.work / self.size)
 
     def apply(self, values: Floats, result: Floats) -> None:
         """`result = values - weights @ values`."""

@@ -13,6 +13,7 @@ from mdpdsl.solvers.tolerance import size_of
 _CHEAP_STEPS = 4
 _BRISK_STEPS = 40
 _LONG_HORIZON = 1e7
+_NEGLIGIBLE = 1e-7
 
 
 @dataclass
@@ -88,6 +89,8 @@ class Evaluator:
         return left <= goal
 
     def _factors(self, chain: Chain) -> Factors:
+        if chain.is_narrow and (factors := Factors.of(chain, _NEGLIGIBLE)):
+            return factors
         while (factors := Factors.of(chain, self.smallest)) is None:
             self.smallest, self.has_room = 4 * self.smallest, False
         return factors
