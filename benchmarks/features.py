@@ -74,6 +74,10 @@ def _measure(call: Callable[[], object]) -> Measurement:
     gc.freeze()  # Earlier rows' objects would slow this one's collections.
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    # Python keeps pages for small objects, and a call that reused them would seem to need none.
+    ballast, full = [], _peak_megabytes() + 2
+    while _peak_megabytes() < full:
+        ballast.append([bytes(400) for _ in range(2000)])
     held, began, used = _peak_megabytes(), perf_counter(), process_time()
     result = call()
     found = perf_counter() - began, process_time() - used, _peak_megabytes() - held

@@ -75,7 +75,7 @@ def _is_hopeless(upper: Chain, begin: int, end: int, calls_left: int) -> bool:
         return False
     linked = np.zeros(upper.size, np.bool_)
     linked[upper.columns[upper.first_entry[begin] : upper.first_entry[end]]] = True
-    return np.count_nonzero(linked[end:]) > affordable
+    return int(np.count_nonzero(linked[end:])) > affordable
 
 
 @Kernel
