@@ -112,7 +112,10 @@ def _assemble(search: Search, layers: Layers, extra_gains: Floats | None) -> Mod
     start = _start(search, layers, terminal)
     stages, gains, _ = layers.take_stages(search)
     parts = layers.parts(layers.rows)
-    totals = [_over_whole_step(stages, [channel[part] for part in parts]) for channel in gains]
+    totals = [
+        _over_whole_step(stages, [channel[part] for part in parts], search.threads)
+        for channel in gains
+    ]
     actions, pair_action = _pair_actions(search, layers)
     if extra_gains is not None:
         totals = [total + extra for total, extra in zip(totals, extra_gains, strict=True)]
@@ -158,9 +161,9 @@ def _start(search: Search, layers: Layers, terminal: Flags) -> Floats:
     return start
 
 
-def _over_whole_step(stages: Sequence[Stage], gains: Sequence[Floats]) -> Floats:
+def _over_whole_step(stages: Sequence[Stage], gains: Sequence[Floats], threads: int) -> Floats:
+    """The first stage's gains become the totals."""
     total = gains[-1]
     for stage, own in zip(stages[-2::-1], gains[-2::-1], strict=True):
-        total = stage.expect(total)
-        total += own
+        total = stage.add_expected(total, own, threads)
     return total

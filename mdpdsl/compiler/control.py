@@ -89,9 +89,7 @@ class Control:
         with self.branch():
             yield skip
         out.place(skip)
-        self.compare("==", counter, high, done)
-        out.emit(op.ADD, counter, counter, out.constant(1))
-        out.emit(op.JUMP, top)
+        out.emit(op.REPEAT, top, counter, high)
         out.place(done)
 
     def limit_range(self, low: int, high: int, span: Span) -> None:

@@ -14,7 +14,7 @@ from mdpdsl.model.arrays import Integers
 
 # Work is counted in instructions and logged words. A claim has no more than a long log holds.
 LEAST_WORK, ANY_WORK = 50_000, 2**62  # Less is not worth handing to a thread.
-_SHORT_LOG, _LONG_LOG = 1 << 15, 1 << 19
+_SHORT_LOG, _LONG_LOG = 1 << 15, 1 << 18
 _MOST_THREADS = 8  # One thread enters every log, and cannot keep up with more.
 
 

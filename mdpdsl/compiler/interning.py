@@ -102,5 +102,5 @@ def index_rows(rows: Integers, width: int, count: int, slots: Integers, shift: i
     """Enter the first `count` keys, which are distinct, in empty slots."""
     numbers = np.empty(min(count, 1 << 16), np.int32)
     for first in range(0, count, 1 << 16):
-        _index.sized(5 * count)(rows, slots, first, width, shift, numbers[: count - first])
+        _index.sized(12 * count)(rows, slots, first, width, shift, numbers[: count - first])
     return slots

@@ -1,6 +1,7 @@
 """Puts a finished search's nodes in declaration order and cuts its rows into stages."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
@@ -52,9 +53,15 @@ class Runs(NamedTuple):
 
     def reorder(self, numbers: Floats, count: int, spare: Integers) -> Floats:
         """The first `count`, in place and by halves, since a copy would set the peak memory."""
-        halves, total = numbers.view(np.int32), self.first[-1]
-        for half in range(2 if numbers[:count].any() else 0):
-            halves[half::2][:total] = self.gather(halves[half:], spare, step=2)
+        halves, total = numbers.view(np.int32), int(self.first[-1])
+
+        def put_back(half: int, begin: int, end: int) -> None:
+            part = slice(self.first[begin], self.first[end])
+            halves[half::2][part] = spare[part]
+
+        for half in range(2 if halves[: 2 * count].any() else 0):
+            self.gather(halves[half:], spare, step=2)
+            share(partial(put_back, half), self.first, total, self.threads)
         return _head(numbers, total)
 
 

@@ -83,6 +83,10 @@ def execute(
         elif operation == op.IF_AT_MOST:
             if ints[b] <= ints[c]:
                 ints[op.PC] = following = a
+        elif operation == op.REPEAT:
+            if ints[b] < ints[c]:
+                ints[b] += 1
+                following = a
         elif operation == op.ADD:
             if ints[b] > LARGEST - ints[c] if ints[c] > 0 else ints[b] < SMALLEST - ints[c]:
                 break

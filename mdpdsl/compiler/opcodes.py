@@ -14,32 +14,33 @@ SIEVE = 6  # a = the bits common to the number c of words; at b: the table and i
 NEXT_CASE = 7  # clear the lowest bit of b and jump by it, through the table at c
 IF_EQUAL, IF_UNEQUAL, IF_LESS, IF_AT_MOST = 8, 9, 10, 11  # jump to instruction a
 IF_EQUAL_REAL, IF_UNEQUAL_REAL, IF_LESS_REAL, IF_AT_MOST_REAL = 12, 13, 14, 15
-ADD, SUBTRACT, MULTIPLY, MIN, MAX = 16, 17, 18, 19, 20
-CLAMP = 21  # a = b, raised to c and then lowered to the word after c
-ADD_REAL, MULTIPLY_REAL, TO_REAL = 22, 23, 24
-BOUNDS = 25  # fault unless 0 <= b < c
-PLACE = 26  # a = the place of b among consecutive keys, or -1; at c: low, count, table or 0
-GET = 27  # the number c of variables from the frame to a onwards; b holds the first's field
-SET = 28  # the field that a holds = b
-PUT = 29  # a = the bits of a that are in b, and those of c
-GAIN = 30  # add b to the row's expected gain in the channel numbered a
-OPTION = 31  # push the value b with the probability c
-NEXT_NODE = 32  # start on the next node
-ROW = 33  # open a row for the action b with the number c of arguments; after it, go on at a
-CHECK_SUM = 34  # check the pushed options; if the number a is 1, push `else` with the value b
-SEARCH, SEARCH_REAL = 35, 36  # like PLACE; at c: count, tolerance, sorted keys, their places
-FLOOR_DIVIDE, MODULO, POWER = 37, 38, 39
-FLOOR, ROUND = 40, 41
-SUBTRACT_REAL, DIVIDE, FLOOR_DIVIDE_REAL, MODULO_REAL, POWER_REAL = 42, 43, 44, 45, 46
-MIN_REAL, MAX_REAL, EXP, LOG, SIN, COS, SQRT = 47, 48, 49, 50, 51, 52, 53
-UNIFORM, BINOMIAL, POISSON, GEOMETRIC = 54, 55, 56, 57  # push options for the arguments b and c
-FAIL = 58
+REPEAT = 16  # if b is less than c, add one to it and jump to instruction a
+ADD, SUBTRACT, MULTIPLY, MIN, MAX = 17, 18, 19, 20, 21
+CLAMP = 22  # a = b, raised to c and then lowered to the word after c
+ADD_REAL, MULTIPLY_REAL, TO_REAL = 23, 24, 25
+BOUNDS = 26  # fault unless 0 <= b < c
+PLACE = 27  # a = the place of b among consecutive keys, or -1; at c: low, count, table or 0
+GET = 28  # the number c of variables from the frame to a onwards; b holds the first's field
+SET = 29  # the field that a holds = b
+PUT = 30  # a = the bits of a that are in b, and those of c
+GAIN = 31  # add b to the row's expected gain in the channel numbered a
+OPTION = 32  # push the value b with the probability c
+NEXT_NODE = 33  # start on the next node
+ROW = 34  # open a row for the action b with the number c of arguments; after it, go on at a
+CHECK_SUM = 35  # check the pushed options; if the number a is 1, push `else` with the value b
+SEARCH, SEARCH_REAL = 36, 37  # like PLACE; at c: count, tolerance, sorted keys, their places
+FLOOR_DIVIDE, MODULO, POWER = 38, 39, 40
+FLOOR, ROUND = 41, 42
+SUBTRACT_REAL, DIVIDE, FLOOR_DIVIDE_REAL, MODULO_REAL, POWER_REAL = 43, 44, 45, 46, 47
+MIN_REAL, MAX_REAL, EXP, LOG, SIN, COS, SQRT = 48, 49, 50, 51, 52, 53, 54
+UNIFORM, BINOMIAL, POISSON, GEOMETRIC = 55, 56, 57, 58  # push options for the arguments b and c
+FAIL = 59
 # These end by resuming the next open outcome.
-EMIT = 59  # add the frame's state to the row; if the number a is 1, go straight on instead
-BRANCH = 60  # run the rest once per pushed option, with its value in a; if a is 0, jump to it
-FORK = 61  # like BRANCH, for the stored options between the addresses in b and c
-MERGE = 62  # wait at the site at a for outcomes that no later instruction can tell from this one
-BACKTRACK = 63
+EMIT = 60  # add the frame's state to the row; if the number a is 1, go straight on instead
+BRANCH = 61  # run the rest once per pushed option, with its value in a; if a is 0, jump to it
+FORK = 62  # like BRANCH, for the stored options between the addresses in b and c
+MERGE = 63  # wait at the site at a for outcomes that no later instruction can tell from this one
+BACKTRACK = 64
 
 # The powers of two in a word leave different remainders by this, which so finds a bit's place.
 BIT_MODULUS = 67

@@ -52,15 +52,17 @@ def _weights(policy: ir.Policy, model: Model, nodes: Integers, paths: Paths) -> 
     choices, chances = graph.columns[entries] - len(acting), graph.probabilities[entries]
     states = acting.repeat(graph.row_sizes[: len(acting)])
     actions = np.array([places.get(name, _UNKNOWN) for name in names], np.int32)[choices]
-    pairs, anything = model.find_pairs(states, actions), actions == _ANY
-    for entry in np.flatnonzero((pairs < 0) & ~anything)[:1]:
+    anything = actions == _ANY
+    named = np.flatnonzero(~anything)
+    pairs = model.find_pairs(states[named], actions[named])
+    for entry in named[pairs < 0][:1]:
         state = int(states[entry])
         raise _unavailable(
             policy, model, state, str(names[choices[entry]]), paths.note(nodes[state])
         )
     spread = np.bincount(states[anything], chances[anything], len(counts)) / np.maximum(counts, 1)
     weights = spread.repeat(counts) if anything.any() else np.zeros(model.pair_count)
-    np.add.at(weights, pairs[~anything], chances[~anything])
+    np.add.at(weights, pairs, chances[named])
     return weights
 
 

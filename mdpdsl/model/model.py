@@ -143,6 +143,12 @@ class Model:
         """The pair of each state and action, or -1 where the action is not available."""
         if not self.pair_count:
             return np.full(len(states), -1, np.int32)
+        # Most models number each state's actions consecutively, which spares the search.
+        first, last = self.first_pair[states], self.first_pair[states + 1]
+        pairs = first + (actions - self.pair_action.take(first, mode="clip"))
+        inside = (first <= pairs) & (pairs < last)
+        if inside.all() and (self.pair_action[pairs] == actions).all():
+            return pairs.astype(np.int32)
         known = (np.arange(len(self.states)) * len(self.actions)).repeat(np.diff(self.first_pair))
         known += self.pair_action
         wanted = states.astype(np.int64) * len(self.actions) + actions

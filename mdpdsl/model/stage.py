@@ -1,12 +1,14 @@
 """Sparse matrices of probabilities."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mdpdsl.model.arrays import Floats, Integers
 from mdpdsl.resources.kernels import Kernel
+from mdpdsl.resources.threads import share
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,18 +43,28 @@ class Stage:
 
     def expect(self, values: Floats) -> Floats:
         """The matrix times a vector: each row's expectation of the columns' values."""
-        result = np.empty(self.height)
-        arrays = (self.first_entry, self.columns, self.probabilities)
-        _expect.sized(len(self.columns))(*arrays, np.ascontiguousarray(values), result)
-        return result
+        return self.add_expected(values, np.zeros(self.height))
+
+    def add_expected(self, values: Floats, totals: Floats, threads: int = 1) -> Floats:
+        """Add `expect(values)` to `totals`, in place."""
+        arrays = (self.first_entry, self.columns, self.probabilities, np.ascontiguousarray(values))
+        run = partial(_expect.sized(len(self.columns)), *arrays, totals)
+        share(run, self.first_entry, len(self.columns), threads)
+        return totals
 
 
 @Kernel
 def _expect(
-    first_entry: Integers, columns: Integers, probabilities: Floats, values: Floats, result: Floats
+    first_entry: Integers,
+    columns: Integers,
+    probabilities: Floats,
+    values: Floats,
+    totals: Floats,
+    begin: int,
+    end: int,
 ) -> None:
-    for row in range(len(result)):
+    for row in range(np.uint32(begin), np.uint32(end)):
         total = 0.0
-        for entry in range(first_entry[row], first_entry[row + 1]):
-            total += probabilities[entry] * values[columns[entry]]
-        result[row] = total
+        for entry in range(np.uint32(first_entry[row]), np.uint32(first_entry[row + 1])):
+            total += probabilities[entry] * values[np.uint32(columns[entry])]
+        totals[row] += total
