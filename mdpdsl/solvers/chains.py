@@ -55,12 +55,14 @@ class Chain:
 
     @property
     def is_narrow(self) -> bool:
-        """Whether a sample of rows lies so near the diagonal that elimination fills in little."""
-        rows = np.arange(0, self.size, _ROWS_PER_SAMPLE)
-        first = self.first_entry.view(np.int32)
+        """Whether the weights lie so near the diagonal that elimination fills in little."""
+        return bool(self.distances().max() ** 2 <= _FILL_PER_ENTRY * self.work / self.size)
+
+    def distances(self) -> Integers:
+        """How far from the diagonal the weights of a sample of rows lie, and the diagonal's 0."""
+        rows, first = np.arange(0, self.size, _ROWS_PER_SAMPLE), self.first_entry.view(np.int32)
         reached = self.columns[members(first, rows)].astype(np.int64)
-        distances = np.abs(reached - np.repeat(rows, first[rows + 1] - first[rows]))
-        return bool(distances.max(initial=0) ** 2 <= _FILL_PER_ENTRY * self.work / self.size)
+        return np.append(np.abs(reached - np.repeat(rows, first[rows + 1] - first[rows])), 0)
 
     def apply(self, values: Floats, result: Floats) -> None:
         """`result = values - weights @ values`."""

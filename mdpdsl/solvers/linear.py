@@ -8,6 +8,7 @@ from mdpdsl.model.arrays import Floats, Integers, members
 from mdpdsl.solvers.chains import Chain, chain_of
 from mdpdsl.solvers.elimination import Factors, eliminate_dense
 from mdpdsl.solvers.problem import Problem
+from mdpdsl.solvers.reordering import solve_exactly
 from mdpdsl.solvers.tolerance import size_of
 
 _CHEAP_STEPS = 4
@@ -59,11 +60,8 @@ class Evaluator:
         succeeded = self.is_direct or self._correct(chain, constants, values, allowed, reduction)
         if not self.is_direct:
             return succeeded
-        if (factors := Factors.of(chain, 0.0)) is None:
-            self.can_be_exact = False
-            return self._correct(chain, constants, values, allowed, reduction)
-        factors.solve(constants, values)
-        return True
+        self.can_be_exact = solve_exactly(chain, constants, values)
+        return self.can_be_exact or self._correct(chain, constants, values, allowed, reduction)
 
     def _correct(
         self, chain: Chain, constants: Floats, values: Floats, allowed: Floats, reduction: float

@@ -27,6 +27,8 @@ SHAPES = {
     "discounted stages": lambda: in_three_stages(garnet(800, 2, 3, 0.999, band=3)),
     "quick mixing": lambda: garnet(1000, 3, 5, 0.99),
     "quick mixing, rare stops": lambda: garnet(2000, 3, 4, 0.99, stops=[0, 1]),
+    "slow modes": lambda: grid(40, 0.99, NOISE, stops=[]),
+    "many actions, most of them poor": lambda: garnet(800, 60, 3, 0.99),
     "short sight": lambda: garnet(1000, 3, 3, 0.5, band=3),
     "banded": lambda: garnet(1500, 3, 3, 0.99999, band=5),
     "many actions": lambda: garnet(800, 40, 2, 0.999, band=4),
@@ -55,8 +57,17 @@ def test_the_policy_achieves_the_values_and_cannot_be_improved(shape, method):
     assert (worth - achieved[model.pair_state]).max() <= solution.error_bound + fuzz
 
 
-def test_threads_do_not_change_the_answer():
-    model = grid(300, 1.0)
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: grid(300, 1.0),
+        lambda: garnet(40_000, 2, 9, 0.999, band=5),
+        lambda: garnet(100_000, 2, 2, 0.99),
+    ],
+    ids=["window", "factors", "extrapolation"],
+)
+def test_threads_do_not_change_the_answer(build):
+    model = build()
     alone, shared = solve(model, threads=1), solve(model, threads=3)
     assert alone.certified
     assert np.array_equal(alone.values, shared.values)
