@@ -1,5 +1,6 @@
 """Backups of one policy at a time, which cost a fraction of a backup of every pair."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -51,7 +52,8 @@ class Follower:
     ) -> list[tuple[float, float]]:
         first = self._first[begin : end + 1]
         work = int(first[-1] - first[0]) + end - begin
-        run = partial(_follow.sized(work), *self._rows, factor, values, result, begin)
+        kernel: Callable[..., tuple[float, float]] = _follow.sized(work)
+        run = partial(kernel, *self._rows, factor, values, result, begin)
         return share(run, first, work, self._problem.threads)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -142,7 +142,8 @@ def _joined(*parts: Any, plus: Sequence[int] = ()) -> Any:
         return np.ascontiguousarray(parts[0])
     ends = np.cumsum([len(part) for part in parts])
     whole = np.empty(ends[-1], parts[0].dtype)
-    for part, place, shift in zip_longest(parts, np.split(whole, ends[:-1]), plus, fillvalue=0):
+    shifts = plus or [0] * len(parts)
+    for part, place, shift in zip(parts, np.split(whole, ends[:-1]), shifts, strict=True):
         np.add(part, shift, out=place)
     return whole
 

@@ -11,13 +11,14 @@ from mdpdsl.solvers.chains import Chain, ranks
 from mdpdsl.solvers.elimination import Factors
 from mdpdsl.solvers.graphs import unsigned
 
-_WIDEST_MAP = 4  # Times the square root of the size. No order helps a graph with wider layers.
+_WIDEST_MAP = 4  # Times the square root of the size. An order seldom helps wider layers.
+_QUICK_TO_ORDER = 50_000
 
 
 def solve_exactly(chain: Chain, constants: Floats, values: Floats) -> bool:
     """Fill in `values`, unless that would take too much memory or time."""
     is_map = np.quantile(chain.distances(), 0.9) <= _WIDEST_MAP * chain.size**0.5
-    if is_map and not chain.is_narrow:
+    if (is_map or chain.size <= _QUICK_TO_ORDER) and not chain.is_narrow:
         order = _minimum_degree(chain)
         if factors := Factors.of(_reordered(chain, order), 0.0):
             factors.solve(constants[order], solved := np.empty(chain.size))

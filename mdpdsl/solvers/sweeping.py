@@ -36,6 +36,7 @@ class Schedule:
     def of(cls, problem: Problem, values: Floats) -> "Schedule":
         """`values` are rough; they only pick a goal where there is nowhere to stop."""
         goal, acting = _goal(problem, values), np.count_nonzero(problem.acting)
+        # Begun beside the depth-first search, on the chance that it is needed.
         survey = ahead(partial(can_reach, problem, goal), worthwhile(problem.threads, problem.work))
         labels, finished, returning = depth_first(problem, problem.every_pair())
         on_cycles = (problem.nodes - labels.max()) / acting
@@ -55,10 +56,9 @@ class Schedule:
     def sweep(
         self, problem: Problem, values: Floats, bonus: Floats, width: int, slight: float = 0.0
     ) -> None:
-        """Back up each node up to `width` times, with `bonus` added to each move from it.
+        """Back up each node about `width` times, with `bonus` added to each move from it.
 
-        One more sweep's worth of work goes to components of one layer that have not yet settled.
-        A change of up to `slight` counts as none.
+        Layers that more sweeps would settle get more. A change of up to `slight` counts as none.
         """
         slide(problem, self.route, values, bonus, width, slight)
 

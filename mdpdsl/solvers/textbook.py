@@ -13,9 +13,9 @@ import numpy as np
 
 from mdpdsl.model.arrays import Floats, Integers
 from mdpdsl.resources import progress
+from mdpdsl.solvers.accelerated import AcceleratedSweeps
 from mdpdsl.solvers.bellman import Backup, backup
 from mdpdsl.solvers.bounds import extremes
-from mdpdsl.solvers.extrapolation import Extrapolation
 from mdpdsl.solvers.following import Follower
 from mdpdsl.solvers.heading import made_proper
 from mdpdsl.solvers.linear import Evaluator
@@ -28,10 +28,7 @@ Recorder = Callable[[Floats, Integers], None]
 _PATIENCE = {"vi": 1000, "mpi": 200, "pi": np.inf, "auto": 16}
 _SMALL_PATIENCE = 4
 _SWEEPS_PER_POLICY = 20
-_SWEEPS_PER_STRETCH, _STRETCHES_PER_POLICY = 8, 4
-_UNMIXED_SWEEPS, _AFFORDABLE_SWEEPS, _STRIKES = 150, 1000, 2  # What `auto` will wait for.
 _MANY_PAIRS_PER_NODE = 8
-_FEW_CHANGES = 1e-3  # Of the nodes.
 
 
 class Proposal(NamedTuple):
@@ -73,9 +70,6 @@ class _Run:
     tol: float
     trace: Recorder | None
     is_exact: bool = False  # Whether policies are evaluated in full.
-    span_before: float = np.inf
-    changed: float = 1.0  # The share of the nodes that switched pairs in the last round.
-    strikes: int = 0  # Against sweeping: slow rounds, less the quick ones since.
 
     @property
     def bulk(self) -> float:
@@ -131,55 +125,19 @@ class _Run:
     def adapt(self, step: Backup) -> Floats | None:
         """Sweep if that converges quickly; else evaluate, if that is cheap beside a backup."""
         problem = self.problem
-        if self.strikes < _STRIKES and not problem.is_small:
-            return self._sweep(step)
+        if not problem.is_small and self._sweeps.pays:
+            return self._sweeps.advance(step, self.span(step), self.goal(step))
         if problem.is_small or self.bulk >= 1:
             return self.evaluate(step)
         return None
-
-    def _sweep(self, step: Backup) -> Floats:
-        """The less the policy has changed, the further it is worth following."""
-        before, changed_before = self.span_before, self.changed
-        self.span_before, self.changed = self.span(step), self._follower.adopt(step.pairs)
-        span, goal, changed = self.span_before, self.goal(step), self.changed
-        if changed:
-            self._extrapolation.forget()
-        values, rate = self._follow(step, max(goal / 2, span * changed / 16), before == np.inf)
-        # News that travels one state a round is carried further by sweeps in place.
-        crawls = 0 < 0.75 * changed_before < changed < _FEW_CHANGES and span > before / 4
-        is_slow = crawls or not span * rate ** (_AFFORDABLE_SWEEPS / max(self.bulk, 1)) <= goal
-        self.strikes = max(self.strikes + (1 if is_slow else -1), 0) if rate <= 1 else _STRIKES
-        return values
-
-    def _follow(self, step: Backup, enough: float, is_first: bool) -> tuple[Floats, float]:
-        """The values, and the rate at which their changes shrink.
-
-        It is 0 once they are small `enough`, and infinite if nothing mixes, so that only the
-        discount shrinks them: there the general solver is at its best.
-        """
-        values, states, discount = step.values.copy(), self.problem.ended, self.problem.discount
-        spans = []
-        for _ in range(_STRETCHES_PER_POLICY):
-            self._extrapolation.begin(values[:states])
-            for _ in range(_SWEEPS_PER_STRETCH):
-                values, span = self._follower.step(values)
-                if span <= enough:
-                    return values, 0.0
-                spans.append(span)
-            is_unmixed = spans[-1] >= spans[0] * discount ** (len(spans) - 1) * (1 - 1e-9)
-            if is_first and is_unmixed and spans[0] * discount**_UNMIXED_SWEEPS > self.goal(step):
-                return values, np.inf
-            self._extrapolation.end(values[:states])
-        half = len(spans) // 2  # The quick modes of the first half say nothing of what is ahead.
-        return values, (min(spans) / min(spans[:half])) ** (1 / half)
 
     @cached_property
     def _follower(self) -> Follower:
         return Follower(self.problem)
 
     @cached_property
-    def _extrapolation(self) -> Extrapolation:
-        return Extrapolation(self.problem.ended, not self.problem.can_stop)
+    def _sweeps(self) -> AcceleratedSweeps:
+        return AcceleratedSweeps(self.problem, self.bulk)
 
     @cached_property
     def _tried(self) -> set[int]:

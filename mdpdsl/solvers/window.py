@@ -23,6 +23,7 @@ from mdpdsl.solvers.tolerance import EPSILON
 _ENTRIES_PER_STRETCH, _PIECES = 250_000, 6
 _ENTRIES_PER_CALL = 20_000_000  # Then back to Python, which can be interrupted.
 _WAITS_PER_MOVE = 6  # Extra sweeps that the window earns with each move that leaves nothing undone.
+_WAITS_PER_NODE = 8  # Of a layer: where layers are thin, a factorisation is cheaper than waiting.
 _NARROWEST = 4
 _CHOOSING_EVERY = 4  # In the other sweeps of a layer, each node keeps to its last choice.
 
@@ -167,50 +168,56 @@ def _sweep(
     """Slide on for `stint` nodes, within the layers before `ready`.
 
     The window's `head` runs past the end of the component that starts at `base`. Until then, its
-    tail leaves out the layers that have settled, but for the one next to a change.
+    tail leaves out the layers that have settled, but for the one next to a change. A full window
+    waits for its tail while it has `spare` work, and narrows when it has none.
     """
-    rows = first_entry, constants, columns, weights
-    end = base if base > head - width else head - width
+    nodes, rows = (slots, heads, blurs, choices), (first_entry, constants, columns, weights)
+    end = max(base, head - width)
     while stint > 0 and base < ready and (head < ready or opens[ready]):
         while end == base or not (opens[end] or end > head):
             end += 1
-        tail = head - width + 1
-        tail = unsettled - 1 if unsettled - 1 > tail and not opens[end] else tail
-        tail, unsettled = tail if tail > base else base, end
+        tail = max(base, head - width + 1, base if opens[end] else unsettled - 1)
+        unsettled = end
         for layer in range(tail, end):
-            changed = False
-            if (turn - layer) % _CHOOSING_EVERY == 0 or layer == head or opens[end]:
-                for place in range(first[layer], first[layer + 1]):
-                    best, slot = -np.inf, heads[place]
-                    choice, last = slot, np.uint32(slot + slots[place + 1] - slots[place] - 1)
-                    while slot < last:
-                        worth = _worth(rows, slot, values)
-                        choice = slot if worth > best else choice
-                        best, slot = worth if worth > best else best, np.uint32(slot + 1)
-                    changed |= abs(best - values[place]) > blurs[place] + EPSILON * abs(best)
-                    values[place], choices[place] = best, choice
-            else:
-                for place in range(first[layer], first[layer + 1]):
-                    best = _worth(rows, choices[place], values)
-                    changed |= abs(best - values[place]) > blurs[place] + EPSILON * abs(best)
-                    values[place] = best
-            if changed and layer < unsettled:
-                unsettled = layer
-        swept = int(np.int64(first[end]) - np.int64(first[tail]))
+            chooses = (turn - layer) % _CHOOSING_EVERY == 0 or layer == head or opens[end]
+            if _sweep_layer(first[layer], first[layer + 1], chooses, nodes, rows, values):
+                unsettled = min(unsettled, layer)
+        swept = int(np.int64(first[end] - first[tail]))
         stint, turn, is_full = stint - swept, turn + 1, unsettled <= head - width + 1
         is_done = opens[end] and (first[end] - first[base] == 1 or unsettled == end)
         if is_full and not is_done and spare >= swept:
             spare -= swept
             continue
         if is_done or not (is_full or opens[end]):
-            spare += _WAITS_PER_MOVE * widest * int(np.int64(first[end]) - np.int64(first[end - 1]))
-            spare = spare if spare < most_spare else most_spare
-        head, width = head + 1, width + 1 if width < widest and not is_full else width
-        width -= 1 if is_full and width > _NARROWEST and not is_done else 0
+            size = int(np.int64(first[end] - first[end - 1]))
+            earned = size * min(_WAITS_PER_MOVE * widest, _WAITS_PER_NODE * size)
+            spare = min(spare + earned, most_spare)
+        head, width = head + 1, min(max(width - 1, _NARROWEST) if is_full else width + 1, widest)
         if is_done or (opens[end] and head - width + 1 >= end):
-            base = head = unsettled = end
-            width = widest
+            base, head, unsettled, width = end, end, end, widest
     return base, head, unsettled, width, turn, spare
+
+
+@inlined
+def _sweep_layer(
+    begin: Any, end: Any, chooses: bool, nodes: tuple[Any, ...], rows: Any, values: Floats
+) -> bool:
+    """Back up these places in turn, and say whether any of them changed."""
+    (slots, heads, blurs, choices), changed = nodes, False
+    for place in range(begin, end):
+        if chooses:
+            best, slot = -np.inf, heads[place]
+            choice, last = slot, np.uint32(slot + slots[place + 1] - slots[place] - 1)
+            while slot < last:
+                worth = _worth(rows, slot, values)
+                choice = slot if worth > best else choice
+                best, slot = worth if worth > best else best, np.uint32(slot + 1)
+            choices[place] = choice
+        else:
+            best = _worth(rows, choices[place], values)
+        changed |= abs(best - values[place]) > blurs[place] + EPSILON * abs(best)
+        values[place] = best
+    return changed
 
 
 @inlined
