@@ -137,19 +137,22 @@ def _fading_rate(discount: float) -> float:
 def _slack(problem: Problem, values: Floats, pairs: Integers, floor: float) -> Floats:
     """A bonus for each move that outweighs its residual."""
     gains = appraise(problem, values, pairs, np.inf)
-    slack = np.maximum(np.maximum(gains.upper, -gains.lower), np.maximum(gains.noise, floor))
-    return np.where(problem.acting, 3 * slack, 0.0)
+    slack = np.negative(gains.lower, out=gains.lower)
+    for least in gains.upper, gains.noise, floor:
+        np.maximum(slack, least, out=slack)
+    slack *= 3
+    slack *= problem.acting
+    return slack
 
 
 def _raised(solver: Solver, values: Floats, pairs: Integers, slack: Floats, size: float) -> Floats:
     """Solve again, roughly, with the bonus `slack`; give up on a rise that rivals `size`."""
 
     def allowance(now: Floats, gains: Appraisal) -> tuple[Floats, Floats]:
-        np.multiply(
-            gains.noise, 3, out=slack, where=slack < 2 * gains.noise
-        )  # It grows with `now`.
+        is_noisier = slack < 2 * gains.noise  # Noise grows with `now`.
+        np.multiply(gains.noise, 3, out=slack, where=is_noisier)
         is_useless = not size_of(now - values) <= max(_USELESS * size, TINY)
-        return gains.upper + (np.inf if is_useless else slack), slack * 0.4
+        return np.add(gains.upper, np.inf if is_useless else slack, out=gains.upper), slack * 0.4
 
     raised = values.copy()
     solver.settle(raised, allowance, bonus=slack, pairs=pairs, may_gain=True)

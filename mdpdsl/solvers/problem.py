@@ -122,7 +122,8 @@ class Problem(Graph):
         copies = unsigned(first_entry), unsigned(columns), probabilities
         copy = partial(_copy_rows.sized(len(columns)), *self.arrays[1:4], pairs, *copies)
         share(copy, first_entry, len(columns), self.threads)
-        payoffs = np.where(real, self.payoffs[pairs], 0.0)
+        payoffs = self.payoffs[pairs] if self.payoffs.any() else np.zeros(len(pairs))
+        payoffs[~real] = 0.0
         rest = resting, self.discount, self.layers, self.threads
         return Problem(first_pair, first_entry, columns, probabilities, payoffs, *rest)
 
@@ -130,8 +131,9 @@ class Problem(Graph):
 def _gains(model: Model) -> Floats:
     """The payoffs, signed so that more is better; the usual objectives need no copy."""
     objective = model.objective
-    is_cost = objective.quantity == "cost" and "cost" not in model.features
-    if objective.minimize and is_cost and objective.criterion != "probability":
+    if objective.criterion == "probability":
+        return model.payoffs  # Zeros that are never written take up no memory.
+    if objective.minimize and objective.quantity == "cost" and "cost" not in model.features:
         return model.rewards
     return 0.0 - model.payoffs if objective.minimize else model.payoffs
 

@@ -43,7 +43,7 @@ class Reduction:
     problem: Problem
     known: Known
     merged: EndComponents | None  # Each is one node, since moving about in it is free.
-    leader: Integers | None  # (nodes,): the node that each was merged into
+    leader: Integers | None  # (nodes,): the node that each was merged into, if any were
     source: Integers | None  # Each pair's original, or -1 for stopping; None if nothing changed.
 
     @classmethod
@@ -60,17 +60,20 @@ class Reduction:
         stoppers = np.flatnonzero([] if may_stop is None else may_stop & ~known.decided)
         if kept.all() and not merged and not len(stoppers):
             return cls(whole, known, None, None, None)
-        leader = leaders(merged.labels) if merged else np.arange(whole.nodes, dtype=np.int32)
+        leader = leaders(merged.labels) if merged else None
         source = np.flatnonzero(kept & ~merged.inside if merged else kept).astype(np.int32)
-        stoppers = stoppers[leader[stoppers] == stoppers]
-        owner = np.concatenate([leader[whole.owner[source]], stoppers], dtype=np.int32)
+        owner = whole.owner[source]
         whole.forget_backward()
+        if leader is not None:
+            owner, stoppers = leader[owner], stoppers[leader[stoppers] == stoppers]
         if merged or len(stoppers):
+            owner = np.concatenate([owner, stoppers], dtype=np.int32)
             source = np.append(source, np.full(len(stoppers), -1, np.int32))
             source = source[np.argsort(owner, kind="stable")]
-        resting = np.where(np.isfinite(known.values), known.values, 0.0)
+        finite = np.isfinite(known.values)
+        resting = known.values if finite.all() else np.where(finite, known.values, 0.0)
         problem = whole.select(offsets(np.bincount(owner, minlength=whole.nodes)), source, resting)
-        if merged:
+        if leader is not None:
             problem.columns[:] = leader[problem.columns]
         return cls(problem, known, merged, leader, source)
 

@@ -16,7 +16,10 @@ from mdpdsl.solvers.sweeping import Schedule
 from mdpdsl.solvers.tolerance import TINY
 
 Allowance = Callable[[Floats, Appraisal], tuple[Floats, Floats]]
-"""From values and their appraisal: each node's residual, and how large it may be."""
+"""From values and their appraisal: each node's residual, and how large it may be.
+
+The residual may take the place of the appraisal's `upper`.
+"""
 
 _WONDERS = 0.02  # The share of the residual that a pass of sweeps may leave, to earn another.
 _SHALLOW = 12
@@ -92,13 +95,14 @@ class Solver:
             if self.sweeping:
                 # With no discount, what is allowed at first reflects the far too low start.
                 slight = float(allowed[problem.acting].min()) / 4 if problem.discount < 1 else 0.0
-                self.schedule.sweep(
-                    problem, values, bonus, self._width(self.schedule.width), slight
-                )
+                del allowed
+                width = self._width(self.schedule.width)
+                self.schedule.sweep(problem, values, bonus, width, slight)
                 self.sweeping = not problem.is_small
                 continue
             watch.previous, reduction = values.copy(), 1e-3 if switched else 1e-9
             succeeded = self.evaluator.evaluate(pairs, values, bonus, allowed, reduction)
+            del allowed
             repeats = repeats + 1 if self.evaluator.is_direct and not switched else 0
             # Sweeps carry news further than one step; while switches dwindle, it has arrived.
             dwindles = problem.discount < 1 and 2 * switches <= switches_before
@@ -151,7 +155,7 @@ def two_sided(floor: Callable[[Floats], float]) -> Allowance:
     """Residuals of either sign may be as large as the noise, or as the `floor` for these values."""
 
     def allowance(values: Floats, appraisal: Appraisal) -> tuple[Floats, Floats]:
-        residual = np.maximum(appraisal.upper, -appraisal.lower)
+        residual = np.maximum(appraisal.upper, -appraisal.lower, out=appraisal.upper)
         return residual, np.maximum(appraisal.noise, floor(values))
 
     return allowance

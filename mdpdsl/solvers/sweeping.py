@@ -43,7 +43,7 @@ class Schedule:
         if returning <= _FEW_RETURNING * on_cycles * len(problem.columns) and not problem.is_small:
             route = _route(problem, finished, labels, None)
             problem.forget_backward()
-            return cls(route, _SWEEPS_DEPTH_FIRST, np.full(problem.nodes, -1, np.int32))
+            return cls(route, _SWEEPS_DEPTH_FIRST, np.broadcast_to(np.int32(-1), problem.nodes))
         del finished
         reach = survey()
         if 2 * np.count_nonzero(reach.depth > 0) < acting:
