@@ -30,8 +30,11 @@ def workloads(small: bool) -> list[Workload]:
         Workload("garnet", "garnet", many, 0.99),
         Workload("shape: random numbering", "shuffled_grid", middle, 0.999),
         Workload("shape: goal in the middle", "grid", middle, 1, {"centred": True}),
+        Workload("shape: no goal", "aimless_grid", middle, 0.99),
+        Workload("shape: weak drift", "grid", sides[0], 0.999, {"slip": 2 / 3}),
         Workload("shape: three dimensions", "grid", cube, 0.999, {"dimensions": 3}),
         Workload("shape: 300 actions", "garnet", few, 0.99, {"actions": 300, "branching": 5}),
+        Workload("shape: two successors", "garnet", many, 0.99, {"branching": 2}),
         Workload("shape: dense rows", "garnet", dense, 0.999, {"branching": dense}),
         Workload("shape: slow mixing", "band", many // 4, 0.999),
         Workload("shape: discount 0.5", "garnet", many, 0.5),
@@ -50,6 +53,6 @@ def peer_methods(workload: Workload) -> list[str]:
         quantecon = [*quantecon[1:], quantecon[0]]
     if workload.function == "inventory" and workload.size > 1000:
         return quantecon  # The others load Python lists, which would not fit in memory.
-    if workload.function.endswith("grid"):
+    if workload.function in ("grid", "shuffled_grid"):
         return ["Storm topological", *quantecon, "mdpsolver MPI", "Storm discounted", "Storm PI"]
     return [*quantecon, "mdpsolver MPI", "Storm discounted", "Storm topological", "Storm PI"]

@@ -33,8 +33,10 @@ class Arrays:
         return float(residual * steps)
 
 
-def grid(n: int, discount: float, dimensions: int = 2, centred: bool = False) -> Arrays:
-    """Slip sideways with chance 0.2. In two dimensions this is `models/grid.mdp`."""
+def grid(
+    n: int, discount: float, dimensions: int = 2, centred: bool = False, slip: float = 0.2
+) -> Arrays:
+    """Moves may slip sideways. With the defaults this is `models/grid.mdp`."""
     cells = np.arange(n**dimensions, dtype=np.int32)
     moves = [(axis, sign) for axis in range(dimensions) for sign in (1, -1)]
     neighbours = []
@@ -50,7 +52,7 @@ def grid(n: int, discount: float, dimensions: int = 2, centred: bool = False) ->
     goal = sum((n // 2 if centred else n - 1) * n**axis for axis in range(dimensions))
     successors[goal], rewards[goal] = goal, 0.0
     slips = len(moves) - 2
-    return _regular(successors, [0.8, *[0.2 / slips] * slips], rewards, discount, goal)
+    return _regular(successors, [1 - slip, *[slip / slips] * slips], rewards, discount, goal)
 
 
 def shuffled_grid(n: int, discount: float) -> Arrays:
@@ -60,6 +62,12 @@ def shuffled_grid(n: int, discount: float) -> Arrays:
     matrix = ordered.P[rows][:, old]
     matrix.sort_indices()
     return replace(ordered, P=matrix, R=ordered.R[rows], goal=int(old.argmax()))
+
+
+def aimless_grid(n: int, discount: float) -> Arrays:
+    """Random rewards, so that the best policy gathers in many separate places."""
+    plain = grid(n, discount)
+    return replace(plain, R=np.random.default_rng(0).random(len(plain.R)))
 
 
 def tandem(cap: int, discount: float) -> Arrays:
