@@ -70,8 +70,8 @@ def imitate(
 
     `method` is `clone` (by counts), `clone-softmax`, `max-margin` or `max-entropy`. `features`
     chooses among the declared ones, `states`, `actions` and `pairs`; `basis` is as for `learn`.
-    With either, `clone` means `clone-softmax`. `threads` never changes the result. The other
-    keywords are those of `load_episodes`.
+    With either, `clone` means `clone-softmax`. `threads` limits the fit, but not scores such as
+    `loss`, which are solved on first use. The other keywords are those of `load_episodes`.
     """
     from mdpdsl.imitation.methods import imitate_episodes
 

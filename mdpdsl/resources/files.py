@@ -73,12 +73,12 @@ def require_suffix(path: PathLike, suffixes: Sequence[str]) -> str:
 def whole_file(path: PathLike) -> Iterator[Path]:
     """Yield a draft path with the same suffix, which becomes `path` only if the block succeeds."""
     try:
-        if not is_stream(path):
-            yield from _replacing(Path(path).resolve())
-        elif Path(path).is_file():
+        if Path(path).exists() and not Path(path).is_file():
+            yield Path(path)  # A device or a pipe must be written to, not replaced.
+        elif _descriptor(Path(path)):
             yield from _printing(Path(path))
         else:
-            yield Path(path)  # A device or a pipe must be written to, not replaced.
+            yield from _replacing(Path(path).resolve())
     except OSError as error:
         reason = error.strerror or error
         raise DataError.of("cannot-write", f"cannot write {path}: {reason}") from None
