@@ -14,10 +14,11 @@ EPSILON_GREEDY, SOFTMAX, UCB = range(3)
 
 # Places in `Mind.tally`.
 (
-    STEPS, EPISODES, REWARDS, RETURNS, TERMINATIONS, GAIN, MEAN_TARGET, TARGET_SQUARES, TARGETS,
-    EPISODE_RETURN, EPISODE_DISCOUNT, MEAN_SQUARE, JITTER, REACH, MEMORY, RECENCY, GAIN_STEP, TOLL,
-    PRECISION, GUIDED, DIVERGED, TALLIES,
-) = range(22)  # fmt: skip
+    STEPS, EPISODES, REWARDS, RETURNS, TERMINATIONS, MEAN_TARGET, TARGET_SQUARES, TARGETS,
+    EPISODE_RETURN, EPISODE_DISCOUNT, MEAN_SQUARE, JITTER, REACH, MEMORY, RECENCY, PRECISION,
+    LEVEL, LEVEL_LAG, DRIFT, LEVERAGE, HAZARD, LUCK, TYPICAL, TOLL, FORFEIT, GUIDED, DIVERGED,
+    TALLIES,
+) = range(28)  # fmt: skip
 
 _GUIDED_EPSILON = 0.1
 _CHANCES = -1.0
@@ -32,13 +33,15 @@ class Agent(NamedTuple):
     exploration: int
     daring: Schedule  # Epsilon, the temperature, or the weight of UCB's bonus.
     relative: bool  # Whether `daring` is in units of the spread of the values.
-    roaming: bool  # Whether there are extra random steps, fewer and fewer.
+    scouting: float  # The share of the run in which it heads for what it has tried least.
+    roaming: float  # The chance of an extra random step.
     eager: bool  # Whether each action is tried once before any is tried again.
     pace: Pace
     discount: float
     toll: float  # Taken from each reward.
     wariness: float  # A further, passing toll, in units of the values' noise.
-    centred: bool  # Whether values are kept relative to a learned reward per step.
+    centred: bool  # Whether the values' common level is learned from the first step.
+    leak: float  # The share of that level which a step's reward must make up.
     planning: int
     longest: int
     largest: float  # No estimate that converges is larger than this.
@@ -52,6 +55,8 @@ class Agent(NamedTuple):
 class Mind(NamedTuple):
     values: Floats  # by slot; with a basis, as last computed from the weights
     tries: Floats  # by slot
+    endings: Floats  # by slot: the tries that terminated an episode
+    novelties: Floats  # by slot, for scouting
     weights: Floats  # With no basis, this is `values`.
     updates: Floats  # by weight
     lags: Floats  # by slot: the changes that the average of `values` has yet to take in

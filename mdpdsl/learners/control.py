@@ -11,7 +11,9 @@ from mdpdsl.learners.agent import (
     DIVERGED,
     EPISODES,
     EPSILON_GREEDY,
-    GAIN,
+    LEVEL,
+    LEVEL_LAG,
+    LEVERAGE,
     REWARDS,
     STEPS,
     TALLIES,
@@ -28,15 +30,18 @@ from mdpdsl.learners.algorithms import (
     EXPLORATIONS,
     MODEL_BASED,
     MONTE_CARLO,
+    Q_LEARNING,
     SARSA,
     Settings,
 )
 from mdpdsl.learners.bases import Basis, Features, build_features
 from mdpdsl.learners.budget import Budget
+from mdpdsl.learners.centring import set_charges, survey_endings
 from mdpdsl.learners.control_loop import POINT, Record, Trail, act_and_learn
 from mdpdsl.learners.memory import NEARLY_ONE, Memory, plan
 from mdpdsl.learners.pacing import lag_weight
 from mdpdsl.learners.schedules import FORM, HARMONIC, Schedule, read_schedule
+from mdpdsl.learners.scouting import SCOUTING_SHARE
 from mdpdsl.learners.view import View
 from mdpdsl.model.arrays import Floats, Integers
 
@@ -44,7 +49,11 @@ _WARINESS = 1.3
 _FEW_ACTIONS = 4
 _IDLE_DISCOUNT = 0.997
 _ON_POLICY = (MONTE_CARLO, SARSA, EXPECTED_SARSA)
-_PLANS = 20
+_PAUSES = 20
+_STEPS_PER_SURVEY = 5_000  # At the least, on average.
+_ROAMING = 0.3
+# An action whose value is too low by chance must be tried again, in each of double Q's tables.
+_EPSILONS = {Q_LEARNING: "0.4..0.2", DOUBLE_Q: "0.8..0.4", MODEL_BASED: "1..0"}
 _WORK_PER_CALL = 30_000_000  # in passes of a typical inner loop
 _STEP_COST = 30
 
@@ -73,7 +82,10 @@ class Controller:
         discount, toll = _impatience(view, settings)
         exploration, daring, relative = _exploration(settings)
         longest = settings.episode_steps or _default_length(view)
+        average = model.objective.criterion == "average"
         offset = not view.can_end and settings.step_size is None
+        self.differential = discount == 1 and (average or offset)
+        self.surveys = _surveys_endings(view, settings)
         self.agent = Agent(
             rule=rule,
             extras=(True,) if _needs_extras(view, settings, exploration, daring) else (),
@@ -81,13 +93,15 @@ class Controller:
             exploration=exploration,
             daring=daring,
             relative=relative,
-            roaming=_roams(settings),
+            scouting=SCOUTING_SHARE * _explores_by_default(settings),
+            roaming=_ROAMING * _roams(settings),
             eager=exploration == UCB or rule == MODEL_BASED,
             pace=self.features.basis.pace(settings.step_size, 1.0 + (rule == MONTE_CARLO)),
             discount=discount,
             toll=toll,
             wariness=_wariness(view, settings),
-            centred=rule != BANDIT and (offset or model.objective.criterion == "average"),
+            centred=rule != BANDIT and (offset or average),
+            leak=1.0 if self.differential else 1.0 - discount,
             planning=settings.planning,
             longest=min(longest, view.world.horizon),
             largest=view.largest_value(longest),
@@ -112,9 +126,18 @@ class Controller:
                 state = (agent, mind, memory, trail, record, cursor)
                 loop(self.view.world, *state, pause, work, generator)
             if pause <= budget.amount and not budget.cancelled.is_set():
-                tally[GAIN] = tally[REWARDS] / tally[STEPS] if agent.centred else 0.0
-                plan(memory, self.view, agent.discount, tally[GAIN] + agent.toll, mind.values)
+                self._reflect(mind, memory)
         return self._result(mind, record)
+
+    def _reflect(self, mind: Mind, memory: Memory) -> None:
+        """The work on whole tables that is done at a pause."""
+        agent, tally = self.agent, mind.tally
+        if self.surveys:
+            survey_endings(agent, mind)
+        if agent.rule == MODEL_BASED:
+            tally[LEVEL] = tally[REWARDS] / tally[STEPS] / agent.leak if agent.centred else 0.0
+            set_charges(agent, mind, agent.toll)
+            plan(memory, self.view, agent, mind)
 
     def _loop(self, record: Record) -> tuple[Callable[..., None], int]:
         """The loop, and how many steps it may take before Python has a turn."""
@@ -126,10 +149,12 @@ class Controller:
         return loop, max(work // effort, 1)
 
     def _pauses(self) -> list[int]:
-        """Where to plan, more often at first, and last a point beyond the end."""
-        amount = self.budget.amount
-        plans = range(1, _PLANS + 1) if self.agent.rule == MODEL_BASED else ()
-        return [*sorted({max(amount * each**2 // _PLANS**2, 1) for each in plans}), amount + 1]
+        """Where to plan or survey, more often at first, and last a point beyond the end."""
+        budget = self.budget
+        count = min(budget.steps // budget.runs // _STEPS_PER_SURVEY, _PAUSES) * self.surveys
+        count = _PAUSES if self.agent.rule == MODEL_BASED else count
+        pauses = {max(budget.amount * each**2 // count**2, 1) for each in range(1, count + 1)}
+        return [*sorted(pauses), budget.amount + 1]
 
     def _blank(self, slots: int, generator: Generator) -> tuple[Mind, Trail, Record]:
         agent, points, values = self.agent, len(self.marks), np.zeros(slots)
@@ -137,6 +162,8 @@ class Controller:
         mind = Mind(
             values=values,
             tries=np.zeros(slots),
+            endings=np.zeros(slots),
+            novelties=np.ones(slots * (agent.scouting > 0)),
             weights=weights,
             updates=np.zeros(len(weights)),
             lags=np.zeros(slots),
@@ -144,6 +171,7 @@ class Controller:
             odds=np.zeros(len(self.view.model.actions)),
             tally=np.zeros(TALLIES),
         )
+        mind.tally[LEVERAGE] = 1 / agent.leak if agent.centred else 0.0
         steps = agent.longest if agent.rule == MONTE_CARLO or len(agent.doubts) else 0
         if self.budget.unit == "steps":
             steps = min(steps, self.budget.amount)
@@ -161,8 +189,8 @@ class Controller:
     def _result(self, mind: Mind, record: Record) -> ControlRun:
         agent, tally = self.agent, mind.tally
         values = (mind.values - lag_weight(1.0) * mind.lags).reshape(self.layers, -1)
-        offset = tally[GAIN] / (1 - agent.discount) if agent.discount < 1 else 0.0
-        values = values + offset
+        if not self.differential:
+            values += tally[LEVEL] - lag_weight(1.0) * tally[LEVEL_LAG]
         weights = self.features.unmixed(mind.weights)
         if tally[DIVERGED]:
             values[:], weights[:] = np.nan, np.nan
@@ -213,17 +241,30 @@ def _default_daring(settings: Settings) -> tuple[str, str, str]:
     if settings.algorithm.task == "bandit":
         return "0.1", "exp(0.3..0.03)", "1"
     on_policy = settings.algorithm.rule in _ON_POLICY
-    epsilon = "exp(1..0.01)" if on_policy else "1..0"
+    epsilon = "exp(1..0.01)" if on_policy else _EPSILONS[settings.algorithm.rule]
     if settings.warm_start or _roams(settings):
         epsilon = "0.1..0" if settings.warm_start else "0.05..0"
     return epsilon, "exp(1..0.01)", "exp(30..0.03)" if on_policy else "20"
 
 
-def _roams(settings: Settings) -> bool:
+def _explores_by_default(settings: Settings) -> bool:
     """Only with a table, where the choice of states to update cannot make values diverge."""
     told = [getattr(settings, name) for name in (*EXPLORATION_SETTINGS, "basis", "warm_start")]
     by_default = all(each is None for each in told) and settings.exploration not in EXPLORATIONS[1:]
-    return by_default and settings.algorithm.rule in (SARSA, EXPECTED_SARSA)
+    return by_default and settings.algorithm.rule not in (BANDIT, MONTE_CARLO)
+
+
+def _roams(settings: Settings) -> bool:
+    return _explores_by_default(settings) and settings.algorithm.rule in (SARSA, EXPECTED_SARSA)
+
+
+def _surveys_endings(view: View, settings: Settings) -> bool:
+    """Only a table that paces itself; a horizon's endings are not luck."""
+    objective = view.model.objective
+    told = settings.step_size is not None or settings.basis or settings.warm_start
+    by_steps = settings.algorithm.rule != MONTE_CARLO
+    open_ended = objective.horizon is None and objective.criterion != "average"
+    return view.can_end and open_ended and by_steps and not told
 
 
 def _needs_extras(view: View, settings: Settings, exploration: int, daring: Schedule) -> bool:
@@ -260,12 +301,13 @@ def _wariness(view: View, settings: Settings) -> float:
 
 
 def _default_length(view: View) -> int:
-    """Long enough to wander everywhere, and short enough to get out of a trap."""
+    """Long enough to wander everywhere from the starts, and short enough to get out of a trap."""
     world = view.world
     if view.model.objective.horizon is not None:
         return world.horizon
     reach = 1 / (1 - world.discount) if world.discount < 1 else 200
-    return int(min(max(100, 5 * reach, 10 * len(view.space)), 100_000))
+    per_start = len(view.space) * float(np.square(view.model.start).sum())
+    return int(min(max(5 * reach, 10 * per_start), 100_000))
 
 
 def _features(view: View, settings: Settings) -> Features:

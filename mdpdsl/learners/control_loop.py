@@ -7,12 +7,13 @@ from numpy.random import Generator
 
 from mdpdsl.learners.agent import (
     DIVERGED,
+    DRIFT,
     EPISODE_DISCOUNT,
     EPISODE_RETURN,
     EPISODES,
-    GAIN,
-    GAIN_STEP,
+    FORFEIT,
     GUIDED,
+    LEVEL,
     REACH,
     RETURNS,
     REWARDS,
@@ -22,7 +23,6 @@ from mdpdsl.learners.agent import (
     TOLL,
     Agent,
     Mind,
-    any_by_chance,
     explore,
     has_extras,
     is_linear,
@@ -46,6 +46,7 @@ from mdpdsl.learners.bases import descend, predict
 from mdpdsl.learners.memory import TERMINATED, Memory, is_full, recall, remember
 from mdpdsl.learners.pacing import STEPS_PER_REVIEW, lag_weight, move, recency, review
 from mdpdsl.learners.schedules import step_size
+from mdpdsl.learners.scouting import note_visit, roam, scout
 from mdpdsl.model.arrays import Floats, Integers
 from mdpdsl.resources.kernels import Kernel, inlined
 from mdpdsl.simulation.world import World, advance, begin
@@ -104,11 +105,13 @@ def act_and_learn(
             tally[GUIDED] = is_warm(agent) and fraction < _GUIDED_SHARE
         if int(tally[STEPS]) % STEPS_PER_REVIEW == 0:
             review(agent, mind, fraction)
-        if pair < 0:
+        if fraction < agent.scouting:
+            pair = scout(agent, mind, state, step, generator)
+        elif pair < 0:
             ranking, epsilon = explore(agent, mind, rank(agent, mind, state, step), fraction)
             pair = ranking.first + pick(mind.odds, ranking, epsilon, generator)
-        if agent.roaming:
-            pair = _roam(agent, state, pair, 1.0 - fraction, generator)
+        if agent.roaming and fraction >= agent.scouting:
+            pair = roam(agent, state, pair, agent.roaming, generator)
         slot = max(slot_at(agent, step * agent.stride, pair), 0)
         state, reward, terminated = advance(world, pair, step, generator)
         step, pair = step + 1, -1
@@ -116,6 +119,10 @@ def act_and_learn(
         mind.tries[slot] += 1
         _count(tally, reward, world.discount, terminated, over)
         following = TERMINATED if terminated else state
+        if terminated:
+            mind.endings[slot] += 1
+        if fraction < agent.scouting:
+            note_visit(agent, mind, slot, following, step)
         if extras and len(memory.heads):
             remember(memory, slot, reward, following)
         if extras and (agent.rule == MONTE_CARLO or tally[GUIDED]):
@@ -136,18 +143,6 @@ def act_and_learn(
         if over:
             step, pair = 0, -1
     cursor[STATE], cursor[PAIR], cursor[STEP], cursor[POINT] = state, pair, step, point
-
-
-@inlined
-def _roam(agent: Agent, state: int, pair: int, chance: float, generator: Generator) -> int:
-    """By some `chance` any pair in place of the one chosen: an exploring start (section 5.3).
-
-    SARSA's targets leave these steps out. If they counted as its own slips, it would learn to shun
-    a reward that lies behind a hazard, and never go back when it had grown careful.
-    """
-    first = int(agent.first_pair[state])
-    count = int(agent.first_pair[state + 1]) - first
-    return first + any_by_chance(pair - first, count, generator.random(), chance)
 
 
 @inlined
@@ -180,7 +175,7 @@ def _learn_from_step(
                 pair, ahead = ranking.first + action, values[slot_of(agent, ranking, action)]
             else:  # Expected SARSA, section 6.6.
                 ahead = mean_value(agent, mind, ranking, epsilon)
-    target = reward - tally[TOLL] - tally[GAIN] + agent.discount * ahead
+    target = reward - tally[FORFEIT if state == TERMINATED else TOLL] + agent.discount * ahead
     if is_linear(agent):
         error = _move_weights(agent, mind, slot, target, fraction, tally[REACH])
     elif side:
@@ -189,8 +184,7 @@ def _learn_from_step(
     else:
         error = target - values[slot]
         move(agent, mind, slot, error, fraction, 1.0)
-    if agent.centred:  # Differential values, section 10.3; they help under a discount too.
-        tally[GAIN] += error * tally[GAIN_STEP]
+    tally[DRIFT] += error
     note_target(agent, mind, target)
     return pair
 
@@ -215,14 +209,14 @@ def _learn_from_episode(
     for step in range(steps - 1, -1, -1):
         trail.firsts[trail.slots[step]] = step + 1
     if agent.centred:
-        mind.tally[GAIN] = mind.tally[REWARDS] / mind.tally[STEPS]
-    target = 0.0
+        mind.tally[LEVEL] = mind.tally[REWARDS] / mind.tally[STEPS] / agent.leak
+    target, toll = 0.0, agent.toll + agent.leak * mind.tally[LEVEL]
     if state != TERMINATED:
         ranking = rank(agent, mind, state, steps)
         target = mind.values[slot_of(agent, ranking, ranking.best)]
     for step in range(steps - 1, -1, -1):
         slot = trail.slots[step]
-        target = trail.rewards[step] - agent.toll - mind.tally[GAIN] + agent.discount * target
+        target = trail.rewards[step] - toll + agent.discount * target
         if trail.firsts[slot] == step + 1:
             trail.firsts[slot] = 0
             if is_linear(agent):

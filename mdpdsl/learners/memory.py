@@ -1,15 +1,20 @@
 """A model made of experience: the counts and rewards of the outcomes seen so far."""
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from mdpdsl.diagnostics import ModelError
+from mdpdsl.learners.agent import FORFEIT, TOLL, Agent, Mind
 from mdpdsl.learners.view import View
 from mdpdsl.model.arrays import Floats, Integers
 from mdpdsl.model.edges import from_edges
+from mdpdsl.model.model import Model
 from mdpdsl.model.objective import Objective
+from mdpdsl.model.solution import Solution
 from mdpdsl.model.states import StateSpace
 from mdpdsl.resources.kernels import inlined
 from mdpdsl.solvers.dispatch import solve_model
@@ -82,11 +87,11 @@ def recall(memory: Memory, tries: Floats, generator: Generator) -> tuple[int, fl
     return slot, sums[entry, _REWARD] / sums[entry, _COUNT], entries[entry, _NEXT_STATE]
 
 
-def plan(memory: Memory, view: View, discount: float, gain: float, values: Floats) -> None:
-    """Solve the estimated model, less `gain` a step, and put its Q-values in the slots tried.
+def plan(memory: Memory, view: View, agent: Agent, mind: Mind) -> None:
+    """Solve the estimated model, less the charges, and put its Q-values in the slots tried.
 
-    A state never left is worth 0. Chance can make a cycle look endless or profitable, and at
-    discount 1 that has no value; then a discount just below 1 stands in.
+    A state never left is worth 0. A wary learner solves it again with each slot's reward lowered
+    by its standard error, or the plan would dawdle to reach whichever slots were lucky.
     """
     used = slice(1, memory.sizes[_ENTRIES])
     slots, next_states = memory.entries[used, _SLOT], memory.entries[used, _NEXT_STATE]
@@ -99,23 +104,38 @@ def plan(memory: Memory, view: View, discount: float, gain: float, values: Float
     successors = np.full(len(slots), len(cells))
     successors[going] = places[len(slots) :]
 
-    def solved(discount: float) -> Floats:
+    def solved(gains: Floats) -> Solution:
         estimated = from_edges(
             "the estimated model",
-            Objective(discount=discount),
+            Objective(discount=agent.discount),
             StateSpace.named(range(len(cells))),
             view.model.actions,
             sources=places[: len(slots)],
             choices=view.slot_actions[choices],
             successors=successors,
             probabilities=counts,
-            gains=rewards / counts - gain,
+            gains=gains,
         )
-        return solve_model(estimated, threads=1).pair_values()
+        solution = _solve_somehow(estimated, view.model.objective.criterion == "average")
+        mind.values[np.unique(slots)] = solution.pair_values()
+        return solution
 
-    try:
-        found = None if view.model.objective.criterion == "average" else solved(discount)
-    except ModelError:
-        found = None
-    usable = found is not None and np.isfinite(found).all()
-    values[np.unique(slots)] = found if usable else solved(NEARLY_ONE)
+    gains = rewards / counts - mind.tally[np.where(going, TOLL, FORFEIT)]
+    ahead = np.append(solved(gains).values, 0.0)[successors]
+    if agent.wariness:
+        errors = gains + agent.discount * ahead - mind.values[slots]
+        noise = np.sqrt(np.bincount(slots, counts * errors**2))[slots] / mind.tries[slots]
+        solved(gains - agent.wariness * noise)
+
+
+def _solve_somehow(estimated: Model, endless: bool) -> Solution:
+    """Chance can make a cycle look endless or profitable, and at discount 1 that has no value.
+
+    Then a discount just below 1 stands in.
+    """
+    if not endless:
+        with suppress(ModelError):
+            solution = solve_model(estimated, threads=1)
+            if np.isfinite(solution.pair_values()).all():
+                return solution
+    return solve_model(replace(estimated, objective=Objective(discount=NEARLY_ONE)), threads=1)

@@ -8,8 +8,8 @@ offsets what the maximum of noisy values adds at each step; unchecked, that make
 import math
 
 from mdpdsl.learners.agent import (
-    GAIN_STEP,
     JITTER,
+    LEVEL_LAG,
     MEAN_SQUARE,
     MEMORY,
     PRECISION,
@@ -17,17 +17,17 @@ from mdpdsl.learners.agent import (
     RECENCY,
     STEPS,
     TERMINATIONS,
-    TOLL,
     Agent,
     Mind,
     is_warm,
 )
+from mdpdsl.learners.centring import move_level, set_charges
 from mdpdsl.learners.schedules import level, reach_of
 from mdpdsl.resources.kernels import inlined
 
 STEPS_PER_REVIEW = 64
 
-_SETTLING = 0.4  # The part of the run before the averaging.
+_SETTLING = 0.2  # The part of the run before the averaging.
 _TOLL_ENDS = 2 / 3
 _LEAST_EVIDENCE = 0.02
 _FORGETTING = 1e-3
@@ -39,11 +39,13 @@ def review(agent: Agent, mind: Mind, fraction: float) -> None:
     """Work out the numbers that change too slowly to be worth it at every step."""
     tally = mind.tally
     tally[REACH] = reach_of(agent.discount, tally[STEPS], tally[TERMINATIONS], agent.longest)
-    tally[RECENCY] = recency(fraction) if agent.forgetful else 1.0
-    tally[MEMORY] = tally[RECENCY] * (1.0 + (1.0 - fraction) * (tally[REACH] - 1.0))
+    tally[RECENCY] = recency(fraction) if agent.forgetful else fraction + 0.01
+    span = math.sqrt(max(tally[REACH] - 1.0, 0.0))
+    tally[MEMORY] = tally[RECENCY] * (1.0 + (1.0 - fraction) * span)
     tally[PRECISION] = 1.0 / (tally[MEAN_SQUARE] + _TINY)
-    tally[GAIN_STEP] = 0.1 / math.sqrt(tally[STEPS] + 1.0)
-    tally[TOLL] = agent.toll + agent.wariness * tally[JITTER] * max(1 - fraction / _TOLL_ENDS, 0.0)
+    tally[LEVEL_LAG] += move_level(agent, mind, STEPS_PER_REVIEW) * _settled(fraction)
+    caution = agent.wariness * tally[JITTER] * max(1 - fraction / _TOLL_ENDS, 0.0)
+    set_charges(agent, mind, agent.toll + caution)
 
 
 @inlined
