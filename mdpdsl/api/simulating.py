@@ -1,6 +1,7 @@
 """Draw episodes from a model, or hand it to Gymnasium."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from mdpdsl.model.episodes import Episodes
 from mdpdsl.model.model import Model, require_model
 from mdpdsl.model.policy import Policy
 from mdpdsl.model.solution import Solution
+from mdpdsl.resources.cores import at_most_cores, check_core_count
 from mdpdsl.resources.extras import require_extra
 from mdpdsl.simulation.episodes import default_length, sample_episodes
 
@@ -26,21 +28,25 @@ def simulate(
     episodes: int = 100,
     steps: int | None = None,
     seed: int = 0,
+    threads: int | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Episodes:
     """Follow a policy, given as for `evaluate`, and cut each episode short after `steps`.
 
     The default policy is the optimal one, or the uniform one if the visible state is not Markov.
     By default episodes run to the horizon, or until the discount leaves a millionth.
+    `threads` limits the solves for the policy and its exact value, and never changes the episodes.
     """
     require_model(model)
     count = whole_number("episodes", episodes)
     longest = default_length(model) if steps is None else whole_number("steps", steps)
     generator = np.random.default_rng(whole_number("seed", seed, 0))
+    check_core_count("threads", threads)
     if policy is None:
         policy = "uniform" if model.not_markov else "optimal"
-    sampled = sample_episodes(as_policy(model, policy), count, longest, generator, limits)
-    return replace(sampled, evaluate=_evaluate)
+    with at_most_cores(threads):
+        sampled = sample_episodes(as_policy(model, policy), count, longest, generator, limits)
+    return replace(sampled, evaluate=partial(_evaluate, threads=threads))
 
 
 def make_env(
@@ -60,7 +66,8 @@ def make_env(
     return Environment(model, observation, longest, unavailable, render_mode)
 
 
-def _evaluate(policy: Policy) -> Solution:
+def _evaluate(policy: Policy, threads: int | None) -> Solution:
     from mdpdsl.solvers.evaluation import evaluate_policy
 
-    return evaluate_policy(policy, totals=False)
+    with at_most_cores(threads):
+        return evaluate_policy(policy, totals=False)

@@ -54,7 +54,7 @@ def run_learners(
                 future.result()
         finally:
             budget.cancelled.set()
-    judge, size = Judge(model), budget.runs
+    judge, size = Judge(model, threads), budget.runs
     results = (_result(r, judge, runs[n * size : (n + 1) * size]) for n, r in enumerate(runners))
     return Learnings({result.name: result for result in results})
 

@@ -14,6 +14,7 @@ from mdpdsl.model.solution import Solution
 from mdpdsl.model.stage import Stage
 from mdpdsl.model.states import StateSpace
 from mdpdsl.resources import progress
+from mdpdsl.resources.cores import at_most_cores
 from mdpdsl.solvers.dispatch import solve_model
 
 _ENTRIES_AT_ONCE = 200_000
@@ -22,15 +23,17 @@ _ENTRIES_AT_ONCE = 200_000
 class Judge:
     """Works out each exact value once, when it is first wanted. NaN is for one that has none."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, threads: int | None = None) -> None:
+        self.model, self.threads = model, threads
         self.certified = True
         self._known: dict[bytes, float] = {}
 
     @cached_property
     def best(self) -> Solution | None:
         """None if the visible state is not Markov, so that there is no optimum to solve for."""
-        return None if self.model.not_markov else self._noted(solve_model(self.model))
+        if self.model.not_markov:
+            return None
+        return self._noted(solve_model(self.model, threads=self.threads))
 
     @cached_property
     def uniform_value(self) -> float:
@@ -42,7 +45,8 @@ class Judge:
     def evaluate(self, policy: Policy) -> Solution:
         from mdpdsl.solvers.evaluation import evaluate_policy
 
-        return self._noted(evaluate_policy(policy, totals=False))
+        with at_most_cores(self.threads):
+            return self._noted(evaluate_policy(policy, totals=False))
 
     def start_values(self, policies: Integers) -> Floats:
         """From the start, of deterministic policies with shape (..., layers, states)."""

@@ -134,3 +134,12 @@ def test_too_many_steps_are_refused_at_once():
 def test_bad_options_are_named(options):
     with pytest.raises(mdpdsl.OptionError, match=next(iter(options))):
         mdpdsl.simulate(example("corridor"), **options)
+
+
+def test_threads_change_nothing_and_must_be_a_count():
+    model = mdpdsl.loads(WALK.format("discount 0.9"))
+    alone, shared = (mdpdsl.simulate(model, threads=count) for count in (1, 2))
+    assert np.array_equal(alone.rewards, shared.rewards)
+    assert pickle.loads(pickle.dumps(alone)).exact_value == shared.exact_value
+    with pytest.raises(mdpdsl.OptionError, match="threads must be"):
+        mdpdsl.simulate(model, threads=0)
