@@ -54,7 +54,7 @@ def set_charges(agent: Agent, mind: Mind, toll: float) -> None:
 def survey_endings(agent: Agent, mind: Mind) -> None:
     """Judge from the counts how evenly endings are spread over the slots.
 
-    `LUCK` is the share of the spread in their rates that sampling explains, with two standard
+    `LUCK` is the share of the spread in their rates that sampling explains, with four standard
     deviations to spare (James and Stein's shrinkage). It tends to 0 if the rates differ at all.
     """
     tally, tried = mind.tally, mind.tries > 0
@@ -64,7 +64,7 @@ def survey_endings(agent: Agent, mind: Mind) -> None:
     hazard = endings.sum() / tries.sum()
     where_ending = np.average(endings / tries, weights=endings)  # 1 if only a goal ends episodes.
     chi_square = tries.sum() * (where_ending - hazard)
-    by_chance = (1 - hazard) * (len(tries) + 2 * math.sqrt(2 * len(tries)))
+    by_chance = (1 - hazard) * (len(tries) + 4 * math.sqrt(2 * len(tries)))
     tally[HAZARD] = hazard
     tally[LUCK] = by_chance / max(chi_square, by_chance) if by_chance else 0.0
     tally[TYPICAL] = np.average(mind.values[tried], weights=tries)

@@ -93,7 +93,7 @@ class Controller:
             exploration=exploration,
             daring=daring,
             relative=relative,
-            scouting=SCOUTING_SHARE * _explores_by_default(settings),
+            scouting=SCOUTING_SHARE * _scouts(settings),
             roaming=_ROAMING * _roams(settings),
             eager=exploration == UCB or rule == MODEL_BASED,
             pace=self.features.basis.pace(settings.step_size, 1.0 + (rule == MONTE_CARLO)),
@@ -238,24 +238,24 @@ def _exploration(settings: Settings) -> tuple[int, Schedule, bool]:
 
 def _default_daring(settings: Settings) -> tuple[str, str, str]:
     """For each exploration. On-policy learners value their own slips, so these must soon be few."""
-    if settings.algorithm.task == "bandit":
+    rule = settings.algorithm.rule
+    if rule == BANDIT:
         return "0.1", "exp(0.3..0.03)", "1"
-    on_policy = settings.algorithm.rule in _ON_POLICY
-    epsilon = "exp(1..0.01)" if on_policy else _EPSILONS[settings.algorithm.rule]
-    if settings.warm_start or _roams(settings):
-        epsilon = "0.1..0" if settings.warm_start else "0.05..0"
-    return epsilon, "exp(1..0.01)", "exp(30..0.03)" if on_policy else "20"
+    if _roams(settings):
+        return "0.05..0", "exp(0.1..0.01)", "exp(1..0.01)"
+    epsilon = "0.1..0" if settings.warm_start else _EPSILONS.get(rule, "exp(1..0.01)")
+    return epsilon, "exp(1..0.01)", "exp(30..0.03)" if rule in _ON_POLICY else "3"
 
 
-def _explores_by_default(settings: Settings) -> bool:
+def _scouts(settings: Settings) -> bool:
     """Only with a table, where the choice of states to update cannot make values diverge."""
     told = [getattr(settings, name) for name in (*EXPLORATION_SETTINGS, "basis", "warm_start")]
-    by_default = all(each is None for each in told) and settings.exploration not in EXPLORATIONS[1:]
-    return by_default and settings.algorithm.rule not in (BANDIT, MONTE_CARLO)
+    by_steps = settings.algorithm.rule not in (BANDIT, MONTE_CARLO)
+    return by_steps and all(each is None for each in told)
 
 
 def _roams(settings: Settings) -> bool:
-    return _explores_by_default(settings) and settings.algorithm.rule in (SARSA, EXPECTED_SARSA)
+    return _scouts(settings) and settings.algorithm.rule in (SARSA, EXPECTED_SARSA)
 
 
 def _surveys_endings(view: View, settings: Settings) -> bool:

@@ -22,7 +22,7 @@ from mdpdsl.solvers.dispatch import solve_model
 TERMINATED = -1
 NEARLY_ONE = 0.9999
 
-_SLOT, _NEXT_STATE, _LINK, _TRIED = range(4)
+_SLOT, _NEXT_STATE, _LINK = range(3)
 _COUNT, _REWARD = range(2)
 _ENTRIES, _SLOTS_TRIED = range(2)
 
@@ -31,15 +31,17 @@ class Memory(NamedTuple):
     """For each slot a linked list of entries, one for each next state. Entry 0 ends a list."""
 
     heads: Integers  # by slot
-    entries: Integers  # Columns: slot, next state, link, and a list of the slots tried.
+    tried: Integers  # The heads that are not 0, in the order of their first tries.
+    entries: Integers  # Columns: slot, next state and link.
     sums: Floats  # by entry: the count and the total reward
     sizes: Integers  # The entries and the slots in use.
 
     @classmethod
     def empty(cls, slots: int) -> "Memory":
         room = 4 * slots + 2
-        entries, sizes = np.zeros((room, 4), np.int64), np.array([1, 0], np.int64)
-        return cls(np.zeros(slots, np.int64), entries, np.zeros((room, 2)), sizes)
+        heads, tried = np.zeros((2, slots), np.int32)
+        entries, sizes = np.zeros((room, 3), np.int32), np.array([1, 0], np.int64)
+        return cls(heads, tried, entries, np.zeros((room, 2)), sizes)
 
     def with_room(self) -> "Memory":
         if not is_full(self):
@@ -67,7 +69,7 @@ def remember(memory: Memory, slot: int, reward: float, next_state: int) -> None:
             entries[before, _LINK] = entry
         else:
             memory.heads[slot] = entry
-            entries[sizes[_SLOTS_TRIED], _TRIED] = slot
+            memory.tried[sizes[_SLOTS_TRIED]] = entry
             sizes[_SLOTS_TRIED] += 1
     memory.sums[entry, _COUNT] += 1
     memory.sums[entry, _REWARD] += reward
@@ -77,14 +79,14 @@ def remember(memory: Memory, slot: int, reward: float, next_state: int) -> None:
 def recall(memory: Memory, tries: Floats, generator: Generator) -> tuple[int, float, int]:
     """Any slot tried before, with a mean reward and next state as often as seen (section 8.2)."""
     entries, sums = memory.entries, memory.sums
-    slot = entries[int(generator.random() * memory.sizes[_SLOTS_TRIED]), _TRIED]
-    entry = memory.heads[slot]
+    entry = memory.tried[int(generator.random() * memory.sizes[_SLOTS_TRIED])]
+    slot = int(entries[entry, _SLOT])
     if entries[entry, _LINK]:
         mark = generator.random() * tries[slot] - sums[entry, _COUNT]
         while mark >= 0 and entries[entry, _LINK]:
             entry = entries[entry, _LINK]
             mark -= sums[entry, _COUNT]
-    return slot, sums[entry, _REWARD] / sums[entry, _COUNT], entries[entry, _NEXT_STATE]
+    return slot, sums[entry, _REWARD] / sums[entry, _COUNT], int(entries[entry, _NEXT_STATE])
 
 
 def plan(memory: Memory, view: View, agent: Agent, mind: Mind) -> None:
@@ -94,7 +96,7 @@ def plan(memory: Memory, view: View, agent: Agent, mind: Mind) -> None:
     by its standard error, or the plan would dawdle to reach whichever slots were lucky.
     """
     used = slice(1, memory.sizes[_ENTRIES])
-    slots, next_states = memory.entries[used, _SLOT], memory.entries[used, _NEXT_STATE]
+    slots, next_states, _ = memory.entries[used].T.astype(np.int64)
     counts, rewards = memory.sums[used].T
     steps, choices = np.divmod(slots, view.slot_count)
     going = next_states != TERMINATED

@@ -65,8 +65,7 @@ def test_every_exploration_works_at_any_scale(name, exploration):
         mdpdsl.learn(model, name, exploration=exploration, steps=200_000, **basis)
         for model in (mdpdsl.loads(text, params={"scale": 2.0**n}) for n in (-30, 30))
     ]
-    on_policy = "sarsa" in name or name == "mc-control"  # These can settle on the second best.
-    assert min(run.gap_closed for run in runs) > (0.7 if on_policy else 0.9)
+    assert min(run.gap_closed for run in runs) > (0.9 if name in TABULAR else 0.7)
     assert runs[0].mean_rewards * 2.0**60 == pytest.approx(runs[1].mean_rewards, rel=0.05)
 
 
