@@ -1,5 +1,6 @@
 """Runs a search to its end, and tells each fault with its state, draws and path from the start."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import starmap
@@ -17,6 +18,7 @@ from mdpdsl.model.variables import spell
 
 _MOST_FAULTS = 10
 _PATIENCE = 40  # How many more times the machine runs after the first fault, looking for others.
+_FURTHER_ENTRIES = 2_000_000  # And how much more it may find.
 _STEPS_SHOWN = 8
 
 
@@ -24,7 +26,7 @@ def complete(search: Search, paths: "Paths | None" = None) -> None:
     """`paths` must be given where the search starts from known states, not from the root."""
     found: dict[tuple[str, Span | None], Diagnostic] = {}
     seen: set[int] = set()
-    patience = _PATIENCE
+    patience, last_entry = _PATIENCE, math.inf
     while patience and len(found) < _MOST_FAULTS:
         try:
             status = search.advance()
@@ -32,10 +34,11 @@ def complete(search: Search, paths: "Paths | None" = None) -> None:
             if not found:
                 raise
             break
-        if status == op.DONE:
+        if status == op.DONE or search.count(g.ENTRIES) > last_entry:
             break
         patience -= bool(found) and status in (op.FAULT, op.PAUSED)
         if status == op.FAULT:
+            last_entry = min(last_entry, search.count(g.ENTRIES) + _FURTHER_ENTRIES)
             if search.machine[op.PC] not in seen:
                 seen.add(search.machine[op.PC])
                 fault = _describe(search, paths or Paths(search))

@@ -132,3 +132,16 @@ def test_a_fault_shows_a_draw_that_is_no_longer_read():
         }
     """)
     assert fault.notes == ("with demand = 0, left = 5, returned = 1",)
+
+
+def test_the_search_for_further_faults_is_short(caplog):
+    caplog.set_level("DEBUG", "mdpdsl.progress")
+    (fault,) = faults("""
+        var x : 0..10**9
+        var y : 0..10**9
+        start x = 0, y = 0
+        action east { x' = x + 1; reward 1 / (x + 9 * y - 5) }
+        action north { y' = y + 1 }
+    """)
+    assert fault.code == "division-by-zero"
+    assert int(caplog.messages[-1].split()[1].replace(",", "")) < 2_000_000
