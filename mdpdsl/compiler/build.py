@@ -44,6 +44,8 @@ def compile_program(program: ir.Program, limits: Limits = DEFAULT_LIMITS) -> Mod
     if spanning:
         extra, also_silent = _spanning_gains(search, layers, spanning)
         silent_rules += also_silent
+    if not program.policies:  # Only their faults could still need a path.
+        search.release("first_rows", "parent_rows")
     model = _assemble(search, layers, extra)
     taken = search.action_keys[search.taken, 0]
     model = replace(
@@ -142,12 +144,9 @@ def _assemble(search: Search, layers: Layers, extra_gains: Floats | None) -> Mod
 
 def _pair_actions(search: Search, layers: Layers) -> tuple[tuple[Action, ...], Integers]:
     actions, places = order_actions(search.frame.program, search.action_keys, search.taken)
-    pairs = layers.rows._replace(
-        starts=layers.rows.starts[: len(layers.states)], first=layers.first_pair
-    )
-    return actions, pairs.gather(
-        search.graph.row_actions, np.empty(pairs.first[-1], np.int32), places
-    )
+    first = layers.first_pair
+    pairs = layers.rows._replace(starts=layers.rows.starts[: len(first) - 1], first=first)
+    return actions, pairs.gather(search.graph.row_actions, np.empty(first[-1], np.int32), places)
 
 
 def _start(search: Search, layers: Layers, terminal: Flags) -> Floats:

@@ -5,13 +5,14 @@ from typing import Any
 from mdpdsl.compiler import opcodes as op
 from mdpdsl.compiler.arithmetic import LARGEST
 from mdpdsl.model.arrays import Floats, Integers
-from mdpdsl.model.variables import ELSE_TOLERANCE, SUM_TOLERANCE, as_written
+from mdpdsl.model.variables import ELSE_TOLERANCE, SUM_TOLERANCE, as_written, left_for_else
 from mdpdsl.resources.kernels import inlined
 
 TAIL = 1e-15  # An infinite support is cut where its tail falls below this.
 _UNDERFLOW = 1e-300
 
 inlined(as_written)
+inlined(left_for_else)
 
 
 @inlined
@@ -31,8 +32,9 @@ def check_sum(ints: Integers, reals: Floats, has_else: int, else_value: Any) -> 
             return False
         total += reals[option]
         reals[option] = as_written(reals[option])
-    if has_else and 1 - total > ELSE_TOLERANCE:
-        push_option(ints, reals, else_value, as_written(1 - total))
+    rest = left_for_else(total)
+    if has_else and rest:
+        push_option(ints, reals, else_value, rest)
         return True
     return abs(total - 1) <= SUM_TOLERANCE
 

@@ -76,6 +76,7 @@ class Layers:
 
     @classmethod
     def of(cls, search: Search) -> "Layers":
+        """The search loses its nodes' first entries."""
         graph, count = search.graph, search.count(g.NODES)
         graph.first_rows[count], graph.first_entries[count] = graph.counts[[g.ROWS, g.ENTRIES]]
         layers = _sorted_layers(search)
@@ -86,8 +87,10 @@ class Layers:
         marked = places[graph.first_rows[:count].searchsorted(marks.astype(np.int32), "right") - 1]
         bounds = np.cumsum([0, *map(len, layers)]).tolist()
         nodes = np.concatenate(layers)
+        del layers
         rows = Runs.of(graph.first_rows, nodes, marked, search.threads)
         entries = Runs.of(graph.first_entries, nodes, marked[:0], search.threads)
+        search.release("first_entries")
         return cls(nodes[: bounds[1]], places, bounds, rows, entries, marked)
 
     @property
@@ -133,9 +136,10 @@ def _head(array: NDArray[Any], count: int) -> NDArray[Any]:
 
 def _sorted_layers(search: Search) -> list[Integers]:
     frame, keys = search.frame, search.keys
-    order = np.argsort(keys[:, 0]) if frame.key_bits < 64 else np.lexsort(keys.T[::-1])
-    order, layer = order.astype(np.int32), frame.layer_of(keys)
-    layer = layer.astype(np.min_scalar_type(-frame.layers))[order]
+    layer = frame.layer_of(keys).astype(np.min_scalar_type(-frame.layers - 1))
+    order = np.argsort(keys[:, 0]) if frame.key_width == 1 else np.lexsort(keys.T[::-1])
+    order = order.astype(np.int32)
+    layer = layer.take(order)
     return [order[layer == number] for number in range(frame.layers)]
 
 

@@ -1,5 +1,6 @@
 """The memory of a machine and of a graph, and how each grows."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -84,11 +85,15 @@ def new_graph(frame: Frame, keys: Integers, actions: Integers, spreads: bool) ->
         "probabilities": np.empty(0),
         "entry_gains": np.empty((frame.kept_gains, 0)),
     }
-    return with_room(Graph(**empty), frame, 1, 1)
+    *_, graph = growing(Graph(**empty), frame, 1, 1)
+    return graph
 
 
-def with_room(graph: Graph, frame: Frame, rows: int, entries: int) -> Graph:
-    """A graph that can take a log of this size, and at least one more action."""
+def growing(graph: Graph, frame: Frame, rows: int, entries: int) -> Iterator[Graph]:
+    """Graphs of which the last can take a log of this size, and at least one more action.
+
+    They come an array at a time, so that the caller can let go of each old one.
+    """
     nodes, actions = int(graph.counts[g.NODES]), int(graph.counts[g.ACTIONS])
     sizes: dict[str, int] = {}
     for names, needed, strides, words in (
@@ -99,16 +104,16 @@ def with_room(graph: Graph, frame: Frame, rows: int, entries: int) -> Graph:
         if needed > len(getattr(graph, names[0])):
             sizes |= dict.fromkeys(names, _next_size(needed, strides, words or 1))
     for name, size in sizes.items():
-        graph = graph._replace(**{name: _grown(getattr(graph, name), size)})
+        yield (graph := graph._replace(**{name: _grown(getattr(graph, name), size)}))
     if size := sizes.get("first_rows", 0):
         keys = _grown(graph.keys, size * frame.key_width)
-        graph = graph._replace(keys=keys, slots=_node_slots(keys, frame, graph.counts))
+        yield (graph := graph._replace(keys=keys, slots=np.empty(0, np.int32)))
+        yield (graph := graph._replace(slots=_node_slots(keys, frame, graph.counts)))
     if actions * frame.action_width == len(graph.actions):
         size = max(2 * actions, _SMALL)
         keys = _grown(graph.actions, size * frame.action_width)
         slots = index_rows(keys, frame.action_width, actions, empty_slots(4 * size))
-        graph = graph._replace(actions=keys, action_slots=slots, taken=_grown(graph.taken, size))
-    return graph
+        yield graph._replace(actions=keys, action_slots=slots, taken=_grown(graph.taken, size))
 
 
 def _node_slots(keys: Integers, frame: Frame, counts: Integers) -> Integers:

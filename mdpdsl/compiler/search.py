@@ -11,7 +11,7 @@ from mdpdsl.compiler.crew import ANY_WORK, LEAST_WORK, Crew
 from mdpdsl.compiler.frame import Frame, largest_span
 from mdpdsl.compiler.graph import Graph, claim, enter_log, logged, unclaimed
 from mdpdsl.compiler.machine import execute
-from mdpdsl.compiler.room import Machine, new_graph, with_room
+from mdpdsl.compiler.room import Machine, growing, new_graph
 from mdpdsl.diagnostics import Limits
 from mdpdsl.model.arrays import Flags, Floats, Integers
 from mdpdsl.resources import progress
@@ -83,7 +83,8 @@ class Search:
         self._hold_to_limits()
         progress.report(f"exploring: {self.count(g.NODES):,} states")
         if status == op.GRAPH_FULL:
-            self.graph = with_room(self.graph, self.frame, *logged(self.machine.ints))
+            for graph in growing(self.graph, self.frame, *logged(self.machine.ints)):
+                self.graph = graph
         elif status in (op.HEAP_FULL, op.POOL_FULL):
             self.machine.make_room(status, self.limits)
         elif status == op.DONE and (self.crew.is_busy or unclaimed(self.graph.counts)):
@@ -95,11 +96,14 @@ class Search:
         explore.compiled()(*machine.arrays, self.graph, _FUEL_COMPILED, _RUN_AHEAD)
 
     def _work_ahead(self) -> float:
-        """A guess in instructions, to decide whether loading Numba will pay."""
+        """A guess in passes of a plain loop, to decide whether loading Numba will pay."""
         sizes = sorted(len(slot.variable.values) for slot in self.frame.slots)
-        likely = math.prod(sizes[-2:]) if self.spreads else self.count(g.MOST_CLAIMED)
-        by_nodes = likely / max(self.count(g.BEGUN), 1)
-        return self._spent * max(by_nodes, 20 if math.prod(sizes) > 2000 else 1)
+        found, begun = self.count(g.NODES), self.count(g.BEGUN)
+        # The two largest domains are seldom declared much larger than is reached.
+        likely = max(math.prod(sizes[-2:]) * self.spreads, found)
+        # The root's work, which can be most of it at first, goes with the nodes that it finds.
+        growth = likely / (begun if begun > 8 else found or 1)
+        return self._spent * max(3 * (growth - 1), 20 if math.prod(sizes) > 2000 else 1)
 
     def _hold_to_limits(self) -> None:
         limits, frame, span = self.limits, self.frame, self.machine.span

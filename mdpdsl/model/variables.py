@@ -27,11 +27,15 @@ def as_written(probability: float) -> float:
     return short if is_blurred else probability
 
 
+def left_for_else(total: float) -> float:
+    """The probability of `else`, given the sum of the others."""
+    return as_written(1 - total) if 1 - total > ELSE_TOLERANCE else 0.0
+
+
 def completed(chances: Sequence[float | None]) -> list[float]:
     """The probabilities of a distribution in which None is `else`; they may not sum to 1."""
-    rest = 1 - math.fsum(each for each in chances if each) if None in chances else 0.0
-    rest = rest if rest > ELSE_TOLERANCE else 0.0
-    return [as_written(rest if each is None else each) for each in chances]
+    rest = left_for_else(math.fsum(each for each in chances if each)) if None in chances else 0.0
+    return [rest if each is None else as_written(each) for each in chances]
 
 
 def spell(value: object) -> str:

@@ -22,7 +22,7 @@ R = TypeVar("R")
 
 _SECONDS_PER_ITEM = 1e-6  # One pass of a typical inner loop, uncompiled.
 _SECONDS_TO_LOAD_NUMBA = 0.3
-_SECONDS_TO_LOAD_KERNEL = 0.02
+_SECONDS_TO_LOAD_KERNEL = 0.005
 
 # Without Numba's runtime a kernel cannot allocate, copy slices or return arrays, but it counts no
 # references either, which made calls between functions four times slower.
@@ -102,6 +102,7 @@ def _ingredients(function: Any, seen: set[object]) -> Iterator[object]:
     seen.add(function)
     code = function.__code__
     yield code.co_code, code.co_names, [x for x in code.co_consts if not isinstance(x, CodeType)]
+    yield [getattr(kind, "_fields", None) for kind in function.__annotations__.values()]
     used = [function.__globals__.get(name) for name in code.co_names]
     ours = [x for x in used if isinstance(x, ModuleType) and x.__name__.startswith("mdpdsl")]
     for value in used + [vars(module).get(name) for module in ours for name in code.co_names]:

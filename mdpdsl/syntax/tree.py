@@ -20,14 +20,17 @@ class Node:
     span: Span
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and _parts(other) == _parts(self)
+        return type(other) is type(self) and other._parts() == self._parts()
 
     def __hash__(self) -> int:
-        return hash(tuple(_parts(self).values()))
+        return hash(tuple(self._parts().values()))
 
     def __repr__(self) -> str:
-        parts = ", ".join(f"{name}={part!r}" for name, part in _parts(self).items())
+        parts = ", ".join(f"{name}={part!r}" for name, part in self._parts().items())
         return f"{type(self).__name__}({parts})"
+
+    def _parts(self) -> dict[str, object]:
+        return {part.name: getattr(self, part.name) for part in fields(self)[1:]}
 
 
 # Expressions
@@ -388,10 +391,6 @@ class File(Node):
     declarations: tuple[Declaration, ...]
 
 
-def _parts(node: Node) -> dict[str, object]:
-    return {part.name: getattr(node, part.name) for part in fields(node)[1:]}
-
-
 def walk(root: Node) -> Iterator[Node]:
     """Every node under `root`, parents before their children."""
     pending: list[object] = [root]
@@ -399,6 +398,6 @@ def walk(root: Node) -> Iterator[Node]:
         item = pending.pop()
         if isinstance(item, Node):
             yield item
-            pending += reversed(_parts(item).values())
+            pending += reversed(item._parts().values())
         elif isinstance(item, tuple):
             pending += reversed(item)

@@ -166,3 +166,20 @@ def test_an_output_sent_to_redirected_standard_output_loses_nothing(mode):
     piped = finish(start(*line))[1].decode()
     assert "state,value,action" in piped and "2 states" in piped
     assert Path("log").read_text() == "earlier\n" * (mode == "a") + piped
+
+
+def test_ctrl_c_while_the_command_is_imported():
+    script = dedent("""
+        import sys
+        from mdpdsl.__main__ import run
+        class Interrupting:
+            def find_spec(self, *_):
+                raise KeyboardInterrupt
+        sys.meta_path.insert(0, Interrupting())
+        run()
+    """)
+    assert finish(subprocess.Popen([sys.executable, "-c", script], **PIPES)) == (
+        130,
+        b"",
+        b"interrupted\n",
+    )
