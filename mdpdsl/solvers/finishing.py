@@ -17,6 +17,7 @@ from mdpdsl.solvers.tolerance import EPSILON, allowed_error, is_certified, round
 
 _ROUNDS_BEFORE_CAPPING = 12
 _MODEST = 2_000_000
+_NEAR = 0.25  # The share of the horizon that the way to the goal may take.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +55,13 @@ class Finisher:
         is_rough = problem.is_small and not proposal.is_exact
         if is_certified(answer.bound, self.tol, answer.values, terms=0) and not is_rough:
             return answer
+        is_vague = not problem.is_small and answer.bound > np.ptp(values[: problem.ended])
         del answer
         values[problem.acting] += extremes(problem, proposal.step)[0] / (1 - problem.discount)
         solver, share = Solver.of(problem, values), (1 - problem.discount) / len(problem.layers) / 8
+        if is_vague and (1 - problem.discount) * len(solver.schedule.route.first) < _NEAR:
+            # Such values are short-sighted. From level ones, sweeps find the way to the goal.
+            values[problem.acting] = values[problem.acting].min()
         allowance = two_sided(lambda now: share * allowed_error(self.tol, size_of(now)))
         solver.settle(values, allowance, pairs=proposal.step.pairs)
         self.rounds += solver.rounds
