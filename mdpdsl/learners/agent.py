@@ -29,7 +29,7 @@ class Agent(NamedTuple):
 
     rule: int
     extras: tuple[()] | tuple[bool]  # See `has_extras`.
-    forgetful: bool  # Whether early updates count for less.
+    forgetful: bool  # Whether early updates count for far less.
     exploration: int
     daring: Schedule  # Epsilon, the temperature, or the weight of UCB's bonus.
     relative: bool  # Whether `daring` is in units of the spread of the values.

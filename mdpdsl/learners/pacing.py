@@ -1,8 +1,9 @@
 """How a table of action values moves when no step size is given.
 
-Steps are large enough to carry news across the model, which leaves the values noisy. The noise is
-averaged away over the later part of the run (Polyak and Ruppert's averaging). Early on, a toll
-offsets what the maximum of noisy values adds at each step; unchecked, that makes dawdling pay.
+Steps must carry news across the model, and leave the values noisy. `centring.py` carries the
+slowest news, so they grow only as the root of the look-ahead. The noise is averaged away over the
+later part of the run (Polyak and Ruppert's averaging). Early on, a toll offsets what the maximum of
+noisy values adds at each step; unchecked, that makes dawdling pay.
 """
 
 import math
