@@ -24,6 +24,7 @@ _STRIDES, _NODE_STRIDES = (_SMALL, 1 << 22, 1 << 24), (_SMALL, 1 << 21)
 _OF_NODES = ("first_rows", "first_entries", "last_entries", "parent_rows")
 _OF_ROWS = ("row_actions", "row_sizes", "row_gains")
 _OF_ENTRIES = ("columns", "probabilities", "entry_gains")
+_ZEROED = ("last_entries", "row_gains")
 _MOST = 2**31 - 2
 _SLOTS_PER_KEY = 8  # A slot for every possible key is worth up to so many for each that is held.
 
@@ -104,7 +105,9 @@ def growing(graph: Graph, frame: Frame, rows: int, entries: int) -> Iterator[Gra
         if needed > len(getattr(graph, names[0])):
             sizes |= dict.fromkeys(names, _next_size(needed, strides, words or 1))
     for name, size in sizes.items():
-        yield (graph := graph._replace(**{name: _grown(getattr(graph, name), size)}))
+        yield (
+            graph := graph._replace(**{name: _grown(getattr(graph, name), size, name in _ZEROED)})
+        )
     if size := sizes.get("first_rows", 0):
         keys = _grown(graph.keys, size * frame.key_width)
         yield (graph := graph._replace(keys=keys, slots=np.empty(0, np.int32)))
@@ -113,7 +116,9 @@ def growing(graph: Graph, frame: Frame, rows: int, entries: int) -> Iterator[Gra
         size = max(2 * actions, _SMALL)
         keys = _grown(graph.actions, size * frame.action_width)
         slots = index_rows(keys, frame.action_width, actions, empty_slots(4 * size))
-        yield graph._replace(actions=keys, action_slots=slots, taken=_grown(graph.taken, size))
+        yield graph._replace(
+            actions=keys, action_slots=slots, taken=_grown(graph.taken, size, zeroed=True)
+        )
 
 
 def _node_slots(keys: Integers, frame: Frame, counts: Integers) -> Integers:
@@ -131,9 +136,9 @@ def _next_size(needed: int, strides: tuple[int, ...], words: int) -> int:
     return min(1 << int(least - 1).bit_length(), _MOST)
 
 
-def _grown(array: NDArray[Any], length: int) -> NDArray[Any]:
-    """A copy with a longer last axis. Its zeroed tail takes no memory until it is written to."""
-    grown = np.zeros((*array.shape[:-1], length), array.dtype)
-    if array.any():
+def _grown(array: NDArray[Any], length: int, zeroed: bool = False) -> NDArray[Any]:
+    """A copy with a longer last axis. What is never written to takes no memory."""
+    grown = (np.zeros if zeroed else np.empty)((*array.shape[:-1], length), array.dtype)
+    if not zeroed or array.any():
         grown[..., : array.shape[-1]] = array
     return grown
