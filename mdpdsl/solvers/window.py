@@ -25,7 +25,7 @@ _ENTRIES_PER_CALL = 20_000_000  # Then back to Python, which can be interrupted.
 _WAITS_PER_MOVE = 6  # Extra sweeps that the window earns with each move that leaves nothing undone.
 _WAITS_PER_NODE = 8  # Of a layer: where layers are thin, a factorisation is cheaper than waiting.
 _NARROWEST = 4
-_CHOOSING_EVERY = 4  # In the other sweeps of a layer, each node keeps to its last choice.
+_CHOOSING_EVERY = 6  # In the other sweeps of a layer, each node keeps to its last choice.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -180,7 +180,11 @@ def _sweep(
         unsettled = end
         for layer in range(tail, end):
             chooses = (turn - layer) % _CHOOSING_EVERY == 0 or layer == head or opens[end]
-            if _sweep_layer(first[layer], first[layer + 1], chooses, nodes, rows, values):
+            while not _sweep_layer(first[layer], first[layer + 1], chooses, nodes, rows, values):
+                if chooses or unsettled < end:
+                    break
+                chooses = True  # A layer is left behind only if no other choice would change it.
+            else:
                 unsettled = min(unsettled, layer)
         swept = int(np.int64(first[end] - first[tail]))
         stint, turn, is_full = stint - swept, turn + 1, unsettled <= head - width + 1
