@@ -80,6 +80,8 @@ def whole_file(path: PathLike) -> Iterator[Path]:
         else:
             yield from _replacing(Path(path).resolve())
     except OSError as error:
+        if isinstance(error, BrokenPipeError) and _descriptor(Path(path)):
+            raise  # As when printing: `head` has read enough.
         reason = error.strerror or error
         raise DataError.of("cannot-write", f"cannot write {path}: {reason}") from None
 

@@ -94,10 +94,11 @@ def test_termination_leaves_no_draft(name):
     assert not list(Path().glob("*.csv"))
 
 
-def test_a_closed_pipe_is_silent():
+@pytest.mark.parametrize("line", ["corridor.mdp", "convert corridor.mdp /dev/stdout"])
+def test_a_closed_pipe_is_silent(line):
     reader, writer = os.pipe()
     os.close(reader)
-    process = start("corridor.mdp", stdout=writer)
+    process = start(*line.split(), stdout=writer)
     os.close(writer)
     assert finish(process) == (141, None, b"")
 
