@@ -18,7 +18,7 @@ from mdpdsl.learners.results import Learnings
 from mdpdsl.learners.runs import run_learners
 from mdpdsl.model.episodes import Episodes
 from mdpdsl.model.model import Model, require_model
-from mdpdsl.resources.cores import usable_cores
+from mdpdsl.resources.cores import at_most_cores, usable_cores
 
 DEFAULT_STEPS, DEFAULT_PULLS = 1_000_000, 1000
 
@@ -64,7 +64,8 @@ def learn(
     ]
     budget = _budget(learners, steps, episodes, whole_number("runs", runs), points)
     threads = whole_number("threads", len(usable_cores()) if threads is None else threads)
-    results = run_learners(model, learners, budget, whole_number("seed", seed, 0), threads)
+    with at_most_cores(threads):
+        results = run_learners(model, learners, budget, whole_number("seed", seed, 0), threads)
     return results[algorithm] if isinstance(algorithm, str) else results
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from mdpdsl.compiler import opcodes as op
 from mdpdsl.compiler.interning import copy_words, home, probe
 from mdpdsl.model.arrays import Floats, Integers
-from mdpdsl.resources.kernels import inlined
+from mdpdsl.resources.kernels import Kernel, inlined
 
 # After its key, a pooled outcome has the next one at its site, its slot, and the values that its
 # first arrival had drawn, which only a fault's message needs.
@@ -61,6 +61,16 @@ def wait_at(
             ints[op.SITE] = site
         ints[op.WAITING] += 1
     weights[slots[slot] - 1] += reals[op.PROBABILITY]
+
+
+@Kernel
+def index_pool(pool: Integers, slots: Integers, width: int, count: int) -> None:
+    """Enter the pooled outcomes in empty slots, so that merging never depends on a pool's size."""
+    stride = width + POOL_LINKS
+    for number in range(count):
+        row = number * stride
+        slot = probe(pool, stride, slots, home(slots, pool, row, width), pool, row, width)
+        slots[slot], pool[row + width + 1] = number + 1, slot
 
 
 @inlined

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 
 from mdpdsl.compiler import graph as g
 from mdpdsl.compiler import opcodes as op
@@ -11,6 +11,7 @@ from mdpdsl.compiler.assembler import Routine
 from mdpdsl.compiler.graph import claim, unclaimed
 from mdpdsl.compiler.room import Machine
 from mdpdsl.model.arrays import Integers
+from mdpdsl.resources.threads import offer
 
 # Work is counted in instructions and logged words. A claim has no more than a long log holds.
 LEAST_WORK, ANY_WORK = 50_000, 2**62  # Less is not worth handing to a thread.
@@ -70,7 +71,7 @@ class Crew:
                 self._idle.append(self.machines[-1])
             machine = self._idle.pop()
             claim(machine.ints, counts, 1 + work // each)
-            self._line.append((machine, self._helpers.submit(run, machine)))
+            self._line.append((machine, offer(self._helpers, partial(run, machine))))
 
     def _take_back(self, counts: Integers, node: int) -> None:
         """Nodes are more work than was thought, so those from this one on are shared out anew."""

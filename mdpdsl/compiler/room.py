@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mdpdsl.compiler import graph as g
 from mdpdsl.compiler import opcodes as op
 from mdpdsl.compiler.assembler import Routine
-from mdpdsl.compiler.branching import POOL_LINKS
+from mdpdsl.compiler.branching import POOL_LINKS, index_pool
 from mdpdsl.compiler.frame import Frame
 from mdpdsl.compiler.graph import Graph
 from mdpdsl.compiler.interning import empty_slots, index_rows
@@ -64,12 +64,13 @@ class Machine:
             limits.require("max_items", options, "a draw has over {count} values", self.span)
             self.ints = _grown(self.ints, 2 * len(self.ints) - self[op.HEAP])
             return
-        subject = "one step has over {count} outcomes"
-        limits.require("max_states", self[op.POOLED] // 8, subject, self.span)
-        size, (pool, _, weights) = max(2 * self[op.POOLED], _SMALL // 2), self._pool
-        pool = _grown(pool, size * (self[op.MERGE_WIDTH] + POOL_LINKS))
-        # Outcomes that already wait are not entered again, which only misses some merges.
-        self._pool = pool, empty_slots(size), _grown(weights, size)
+        pooled, width = self[op.POOLED], self[op.MERGE_WIDTH]
+        limits.require("max_states", pooled // 8, "one step has over {count} outcomes", self.span)
+        size, (pool, _, weights) = max(2 * pooled, _SMALL // 2), self._pool
+        pool, slots = _grown(pool, size * (width + POOL_LINKS)), empty_slots(size)
+        if pooled:
+            index_pool.sized(12 * pooled)(pool, slots, width, pooled)
+        self._pool = pool, slots, _grown(weights, size)
 
 
 def new_graph(frame: Frame, keys: Integers, actions: Integers, spreads: bool) -> Graph:

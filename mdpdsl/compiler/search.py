@@ -12,7 +12,7 @@ from mdpdsl.compiler.frame import Frame, largest_span
 from mdpdsl.compiler.graph import Graph, claim, enter_log, logged, unclaimed
 from mdpdsl.compiler.machine import execute
 from mdpdsl.compiler.room import Machine, growing, new_graph
-from mdpdsl.diagnostics import Limits
+from mdpdsl.diagnostics import Limits, Span
 from mdpdsl.model.arrays import Flags, Floats, Integers
 from mdpdsl.resources import progress
 from mdpdsl.resources.cores import usable_cores
@@ -106,16 +106,24 @@ class Search:
         return self._spent * max(3 * (growth - 1), 20 if math.prod(sizes) > 2000 else 1)
 
     def _hold_to_limits(self) -> None:
-        limits, frame, span = self.limits, self.frame, self.machine.span
         # Nodes between blocks are about as many as the states; the exact count comes later.
-        states = (self.count(g.NODES) - 2) // frame.layers
-        if self.spreads and states > limits.max_states:
-            subject = "the search has found {count} states so far"
-            limits.require("max_states", states, subject, largest_span(frame.slots))
+        states = (self.count(g.NODES) - 2) // self.frame.layers * self.spreads
         entries = max(self.count(g.ENTRIES), self.count(g.ROWS)) - self.count(g.NODES)
-        subject = "the search has found {count} transitions so far"
-        limits.require("max_transitions", entries, subject, span)
-        limits.require("max_items", self.count(g.ACTIONS), "there are over {count} actions", span)
+        for limit, count, things in (
+            ("max_states", states, "states"),
+            ("max_transitions", entries, "transitions"),
+            ("max_items", self.count(g.ACTIONS), "actions"),
+        ):
+            # How far a search overshoots, and where it stops, depend on the number of threads.
+            if count > (allowed := getattr(self.limits, limit)):
+                subject = f"the search has found at least {{count}} {things}"
+                self.limits.require(limit, allowed + 1, subject, self._blamed_for(limit))
+
+    def _blamed_for(self, limit: str) -> Span | None:
+        program = self.frame.program
+        if limit == "max_items" and program.actions:
+            return program.actions[int(self.action_keys[self.limits.max_items, 0])].span
+        return largest_span(program.slots) or self.routine.spans[0]
 
 
 @Kernel

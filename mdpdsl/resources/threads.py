@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -27,8 +28,27 @@ def ahead(job: Callable[[], R], threads: int) -> Callable[[], R]:
     """
     if threads < 2:
         return job
-    future = _pool(os.getpid()).submit(job)
+    future = offer(_pool(os.getpid()), job)
     return lambda: job() if future.cancel() else future.result()
+
+
+def offer(pool: ThreadPoolExecutor, job: Callable[[], R]) -> Future[R]:
+    """Submit a job that the caller will cancel and run itself, unless a thread takes it up.
+
+    None does once the main thread has ended, or where the system allows no more threads.
+    """
+    future: Future[R] = Future()  # A `submit` that fails loses its own, yet may queue the job.
+
+    def take_up() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(job())
+            except BaseException as error:
+                future.set_exception(error)
+
+    with suppress(RuntimeError):
+        pool.submit(take_up)
+    return future
 
 
 def split(first: Any, parts: int) -> list[tuple[int, int]]:

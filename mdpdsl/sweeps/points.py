@@ -16,6 +16,7 @@ from mdpdsl.diagnostics import Diagnostic, MdpError
 from mdpdsl.model.model import Model
 from mdpdsl.model.solution import Solution
 from mdpdsl.model.summaries import action_cells
+from mdpdsl.resources.cores import at_most_cores
 from mdpdsl.solvers.dispatch import solve_model
 from mdpdsl.sweeps.study import COUNTS, FILE_SETTINGS, Point, Study
 
@@ -48,7 +49,7 @@ class Outcome(NamedTuple):
 def run_point(study: Study, point: Point, threads: int | None) -> Outcome:
     """A fault is part of the outcome, so that it ends only its own point."""
     try:
-        with _unpacked(study.files) as paths:
+        with _unpacked(study.files) as paths, at_most_cores(threads):
             return _work_out(study, point, paths, threads)
     except MdpError as error:
         return Outcome(None, error.diagnostics)

@@ -1,10 +1,12 @@
 """Nothing that a search finds depends on how its work is cut up or shared."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
 import mdpdsl
-from mdpdsl.compiler import crew, search
+from mdpdsl.compiler import crew, room, search
 
 BRANCHING = """
     {objective}
@@ -80,3 +82,51 @@ def test_faults_keep_their_shortest_paths(cut_up):
     expected = report()
     cut_up()
     assert report() == expected and "(2 more steps)" in expected
+
+
+def test_outcomes_merge_alike_however_small_the_pool_begins(monkeypatch):
+    """Each machine grows a pool of its own, at whichever state it meets first."""
+    source = """
+        discount 0.9
+        var x : 0..9
+        action go {
+          let a ~ binomial(9, 0.4)
+          let b ~ binomial(9, 0.3)
+          let c ~ uniform(0..2)
+          x' = (a * b + c + x) % 10
+          reward a + c
+        }
+    """
+    expected = arrays(mdpdsl.loads(source))
+    monkeypatch.setattr(room, "_SMALL", 8)
+    assert all(map(np.array_equal, arrays(mdpdsl.loads(source)), expected))
+
+
+@pytest.mark.parametrize(
+    ("limit", "things"), [("max_states", "states"), ("max_transitions", "transitions")]
+)
+def test_a_limit_is_reported_alike(limit, things, cut_up):
+    def report():
+        with pytest.raises(mdpdsl.LimitError) as caught:
+            mdpdsl.loads(text(), limits=mdpdsl.Limits(**{limit: 900}))
+        return str(caught.value)
+
+    expected = report()
+    cut_up()
+    assert report() == expected and f"at least 901 {things}" in expected
+
+
+def test_too_many_actions_are_blamed_on_their_declaration():
+    source = "discount 0.9\nvar x : 0..99\naction rest { }\naction go(n : 9 * x..9 * x + 8) { }"
+    (fault,) = mdpdsl.check(source, limits=mdpdsl.Limits(max_items=500))
+    assert "at least 501 actions" in fault.message and "go" in fault.span.text
+
+
+def test_exploring_goes_on_where_no_thread_can_start(cut_up, monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("cannot schedule new futures after interpreter shutdown")
+
+    expected = arrays(mdpdsl.loads(text()))
+    cut_up()
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", refuse)
+    assert all(map(np.array_equal, arrays(mdpdsl.loads(text())), expected))

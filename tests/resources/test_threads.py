@@ -1,9 +1,12 @@
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+import mdpdsl
+from mdpdsl.compiler import crew, search
 from mdpdsl.resources import threads
 
 
@@ -28,3 +31,31 @@ def test_a_busy_pool_leaves_the_job_to_its_caller():
 def test_an_error_in_a_share_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         threads.share(lambda begin, end: 1 / (4 - end), np.arange(5), 10**9, 2)
+
+
+def test_a_pool_that_has_shut_down_leaves_the_job_to_its_caller(monkeypatch):
+    with ThreadPoolExecutor(1) as pool:
+        monkeypatch.setattr(threads, "_pool", lambda _: pool)
+    assert threads.ahead(threading.get_ident, 2)() == threading.get_ident()
+
+
+WIDE = "param n = 99\ndiscount 0.9\nvar x, y : 0..n\naction go { x' ~ uniform(0..9); reward y }\n"
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda model: mdpdsl.solve(model, threads=1),
+        lambda model: mdpdsl.simulate(model, threads=1),
+        lambda model: mdpdsl.learn(model, "q-learning", steps=100, threads=1),
+        lambda _: mdpdsl.sweep(WIDE, {"n": [99]}, threads=1),
+    ],
+    ids=["solve", "simulate", "learn", "sweep"],
+)
+def test_one_thread_means_one_while_exploring_too(work, monkeypatch):
+    search.explore.compiled()
+    model, jobs = mdpdsl.loads(WIDE), []
+    monkeypatch.setattr(crew, "LEAST_WORK", 30)
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", lambda _, *job: jobs.append(job))
+    work(model)
+    assert not jobs
