@@ -16,13 +16,17 @@ _STRIKES = 2
 
 
 class AcceleratedSweeps:
-    def __init__(self, problem: Problem, bulk: float) -> None:
-        """`bulk` is how many times dearer than usual the backup between two policies is."""
+    def __init__(self, problem: Problem, bulk: float, distance: int) -> None:
+        """`bulk` is how many times dearer than usual the backup between two policies is.
+
+        If the `distance` across the graph is known, no round is judged until news has crossed it.
+        """
         self._problem, self._affordable = problem, _AFFORDABLE_SWEEPS / max(bulk, 1)
         self._follower = Follower(problem)
         self._extrapolation = Extrapolation(problem.ended, is_relative=not problem.can_stop)
         self._span, self._changed = np.inf, 1.0  # In the last round.
         self._strikes = 0  # Slow rounds, less the quick ones since.
+        self._grace = 2 * distance  # In sweeps.
 
     @property
     def pays(self) -> bool:
@@ -36,7 +40,12 @@ class AcceleratedSweeps:
         # News that travels one state a round is carried further by sweeps in place.
         crawls = 0 < 0.75 * self._changed < changed < _FEW_CHANGES and span > self._span / 4
         is_slow = crawls or not span * rate**self._affordable <= goal
-        self._strikes = max(self._strikes + (1 if is_slow else -1), 0) if rate <= 1 else _STRIKES
+        if self._grace > 0:
+            self._grace -= _SWEEPS_PER_STRETCH * _STRETCHES_PER_POLICY
+        elif rate <= 1:
+            self._strikes = max(self._strikes + (1 if is_slow else -1), 0)
+        else:
+            self._strikes = _STRIKES
         self._span, self._changed = span, changed
         return values
 
@@ -53,7 +62,7 @@ class AcceleratedSweeps:
                 if span <= enough:
                     return values, 0.0
                 spans.append(span)
-            if self._span == np.inf and self._is_unmixed(spans, goal):
+            if self._span == np.inf and not self._grace and self._is_unmixed(spans, goal):
                 return values, np.inf
             self._extrapolation.end(values[states])
         half = len(spans) // 2  # The quick modes of the first half say nothing of what is ahead.

@@ -12,10 +12,11 @@ from mdpdsl.solvers.heading import made_proper
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.reduction import Known, Reduction
 from mdpdsl.solvers.settling import Solver, two_sided
-from mdpdsl.solvers.textbook import Proposal
+from mdpdsl.solvers.textbook import Proposal, propose
 from mdpdsl.solvers.tolerance import EPSILON, allowed_error, is_certified, rounding, size_of
 
 _ROUNDS_BEFORE_CAPPING = 12
+_MARGIN = 1e-4  # Of the tolerance, since the horizon is not known yet.
 _MODEST = 2_000_000
 _NEAR = 0.25  # The share of the horizon that the way to the goal may take.
 
@@ -72,12 +73,30 @@ class Finisher:
         problem = self.problem
         values = proposal.values if proposal and proposal.arrived else _pessimistic(problem)
         solver = Solver.of(problem, values, may_linger)
+        if not proposal and (quick := self._by_mixing(solver)):
+            return quick
         found, answer = self._attempt(solver, values)
         if answer.bound == np.inf and not problem.is_small:
             # Over so long a horizon, the errors of rough evaluations leave no residual to go by.
             solver.evaluator.wants_exact, values = True, _pessimistic(problem)
             found, answer = self._attempt(solver, values)
         return self._refined(solver, values, found, answer)
+
+    def _by_mixing(self, solver: Solver) -> Answer | None:
+        """On a broad graph, sweeps on every core beat both the window and a factorisation.
+
+        They stop short of the last digits, which a modest model can afford for the sake of ties.
+        """
+        problem, schedule = self.problem, solver.schedule
+        if problem.work < _MODEST / 4 or not schedule.is_broad:
+            return None
+        tol = self.tol * _MARGIN
+        values, _, rounds, arrived, _ = propose(problem, "auto", tol, None, schedule.distance)
+        self.rounds += rounds
+        if not arrived:
+            return None
+        answer = by_bracket(solver, values, appraise(problem, values).pairs, self._floor(values))
+        return answer if self.meets(answer._replace(horizon=1.0)) else None
 
     def _attempt(self, solver: Solver, values: Floats) -> tuple[Integers, Answer]:
         """The policy that was found, and an answer with the first declared of tied pairs."""

@@ -22,7 +22,7 @@ The residual may take the place of the appraisal's `upper`.
 """
 
 _WONDERS = 0.02  # The share of the residual that a pass of sweeps may leave, to earn another.
-_SHALLOW = 12
+_SHALLOW = 48
 _IDLE_ROUNDS = 5
 _SETBACKS = 30
 
@@ -43,7 +43,9 @@ class Solver:
     def of(cls, problem: Problem, values: Floats, may_linger: bool = False) -> "Solver":
         schedule = Schedule.of(problem, values)
         evaluator = Evaluator(problem, schedule.route.order, schedule.route.rank)
-        if schedule.width < _SHALLOW:  # Such graphs mix quickly, and their factors fill up quickly.
+        if (
+            0 < schedule.distance < _SHALLOW
+        ):  # Such graphs mix quickly, and their factors fill up quickly.
             evaluator.smallest *= 8
         return cls(problem, schedule, evaluator, may_linger)
 

@@ -21,7 +21,7 @@ from mdpdsl.solvers.heading import heading
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.window import Route, slide
 
-_WIDEST = 96
+_WIDEST, _FEW_LAYERS = 96, 100
 _FEW_RETURNING = 0.1  # Of the entries inside components.
 _SWEEPS_DEPTH_FIRST = 16
 
@@ -31,6 +31,7 @@ class Schedule:
     route: Route
     width: int  # How many layers a full window holds.
     pairs: Integers  # (nodes,): a policy that heads for the goal, or -1
+    distance: int = 0  # The most steps to the goal, if the layers are taken by those steps.
 
     @classmethod
     def of(cls, problem: Problem, values: Floats) -> "Schedule":
@@ -50,8 +51,15 @@ class Schedule:
             reach = can_reach(problem, goal | ~problem.acting | _summits(problem, labels, values))
         problem.forget_backward()
         pairs = heading(problem, reach) if problem.discount == 1 else reach.choice
-        width = min(max(int(reach.depth.max()) // 4, 2), _WIDEST)
-        return cls(_route(problem, _by_depth(reach.depth), labels, reach.depth), width, pairs)
+        route = _route(problem, _by_depth(reach.depth), labels, reach.depth)
+        distance = int(reach.depth.max())
+        return cls(route, min(max(distance // 3, 2), _WIDEST), pairs, distance)
+
+    @property
+    def is_broad(self) -> bool:
+        """Whether the layers are few and large, so that news spreads quickly in any order."""
+        share = np.diff(self.route.first).max() / len(self.route.order)
+        return bool(0 < self.distance < _FEW_LAYERS and share > 2 / _FEW_LAYERS)
 
     def sweep(
         self, problem: Problem, values: Floats, bonus: Floats, width: int, slight: float = 0.0

@@ -39,12 +39,14 @@ class Proposal(NamedTuple):
     is_exact: bool  # Whether the values are those of a policy.
 
 
-def propose(problem: Problem, method: str, tol: float, trace: Recorder | None = None) -> Proposal:
+def propose(
+    problem: Problem, method: str, tol: float, trace: Recorder | None = None, distance: int = 0
+) -> Proposal:
     """`auto` is modified policy iteration if the model mixes quickly, and gives up early if not."""
     if method == "lp":
         values = _linear_program(problem)
         return Proposal(values, backup(problem, values), 1, True, False)
-    run = _Run(problem, tol, trace)
+    run = _Run(problem, tol, trace, distance)
     advance = {"vi": run.back_up, "mpi": run.modify, "pi": run.evaluate, "auto": run.adapt}[method]
     values = run.start_policy() if method == "pi" else problem.resting.copy()
     patience = _SMALL_PATIENCE if method == "auto" and problem.is_small else _PATIENCE[method]
@@ -69,6 +71,7 @@ class _Run:
     problem: Problem
     tol: float
     trace: Recorder | None
+    distance: int  # Across the graph, or 0 if it is not known.
     is_exact: bool = False  # Whether policies are evaluated in full.
 
     @property
@@ -137,7 +140,7 @@ class _Run:
 
     @cached_property
     def _sweeps(self) -> AcceleratedSweeps:
-        return AcceleratedSweeps(self.problem, self.bulk)
+        return AcceleratedSweeps(self.problem, self.bulk, self.distance)
 
     @cached_property
     def _tried(self) -> set[int]:

@@ -25,6 +25,7 @@ _ENTRIES_PER_CALL = 20_000_000  # Then back to Python, which can be interrupted.
 _WAITS_PER_MOVE = 6  # Extra sweeps that the window earns with each move that leaves nothing undone.
 _WAITS_PER_NODE = 8  # Of a layer: where layers are thin, a factorisation is cheaper than waiting.
 _NARROWEST = 4
+_FUTILE = 0.01  # The change at the tail, as a share of that at the head.
 _CHOOSING_EVERY = 6  # In the other sweeps of a layer, each node keeps to its last choice.
 
 
@@ -169,7 +170,7 @@ def _sweep(
 
     The window's `head` runs past the end of the component that starts at `base`. Until then, its
     tail leaves out the layers that have settled, but for the one next to a change. A full window
-    waits for its tail while it has `spare` work, and narrows when it has none.
+    waits for its tail while it has `spare` work, and then narrows if sweeping achieves little.
     """
     nodes, rows = (slots, heads, blurs, choices), (first_entry, constants, columns, weights)
     end = max(base, head - width)
@@ -177,15 +178,16 @@ def _sweep(
         while end == base or not (opens[end] or end > head):
             end += 1
         tail = max(base, head - width + 1, base if opens[end] else unsettled - 1)
-        unsettled = end
+        unsettled, at_tail, change = end, 0.0, 0.0
         for layer in range(tail, end):
             chooses = (turn - layer) % _CHOOSING_EVERY == 0 or layer == head or opens[end]
-            while not _sweep_layer(first[layer], first[layer + 1], chooses, nodes, rows, values):
-                if chooses or unsettled < end:
+            while True:
+                change = _sweep_layer(first[layer], first[layer + 1], chooses, nodes, rows, values)
+                if change > 0 or chooses or unsettled < end:
                     break
                 chooses = True  # A layer is left behind only if no other choice would change it.
-            else:
-                unsettled = min(unsettled, layer)
+            if change > 0 and unsettled == end:
+                unsettled, at_tail = layer, change
         swept = int(np.int64(first[end] - first[tail]))
         stint, turn, is_full = stint - swept, turn + 1, unsettled <= head - width + 1
         is_done = opens[end] and (first[end] - first[base] == 1 or unsettled == end)
@@ -196,7 +198,8 @@ def _sweep(
             size = int(np.int64(first[end] - first[end - 1]))
             earned = size * min(_WAITS_PER_MOVE * widest, _WAITS_PER_NODE * size)
             spare = min(spare + earned, most_spare)
-        head, width = head + 1, min(max(width - 1, _NARROWEST) if is_full else width + 1, widest)
+        is_futile = is_full and at_tail > _FUTILE * change
+        head, width = head + 1, min(max(width - 1, _NARROWEST) if is_futile else width + 1, widest)
         if is_done or (opens[end] and head - width + 1 >= end):
             base, head, unsettled, width = end, end, end, widest
     return base, head, unsettled, width, turn, spare
@@ -205,9 +208,9 @@ def _sweep(
 @inlined
 def _sweep_layer(
     begin: Any, end: Any, chooses: bool, nodes: tuple[Any, ...], rows: Any, values: Floats
-) -> bool:
-    """Back up these places in turn, and say whether any of them changed."""
-    (slots, heads, blurs, choices), changed = nodes, False
+) -> float:
+    """Back up these places in turn; give the most by which a change exceeds its blur, or 0."""
+    (slots, heads, blurs, choices), most = nodes, 0.0
     for place in range(begin, end):
         if chooses:
             best, slot = -np.inf, heads[place]
@@ -219,9 +222,9 @@ def _sweep_layer(
             choices[place] = choice
         else:
             best = _worth(rows, choices[place], values)
-        changed |= abs(best - values[place]) > blurs[place] + EPSILON * abs(best)
-        values[place] = best
-    return changed
+        excess = abs(best - values[place]) - blurs[place] - EPSILON * abs(best)
+        values[place], most = best, excess if excess > most else most
+    return most
 
 
 @inlined

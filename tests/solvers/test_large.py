@@ -12,7 +12,7 @@ from mdpdsl.model.objective import Objective
 from mdpdsl.solvers import elimination
 from mdpdsl.solvers.chains import Chain
 from tests.solvers.exact import in_three_stages
-from tests.solvers.shapes import CHANCE, garnet, grid, haddad_monmege, walk
+from tests.solvers.shapes import CHANCE, build, garnet, grid, haddad_monmege, walk
 
 NOISE = np.random.default_rng(0).random((1600, 1))
 SHAPES = {
@@ -58,7 +58,7 @@ def test_the_policy_achieves_the_values_and_cannot_be_improved(shape, method):
 
 
 @pytest.mark.parametrize(
-    "build",
+    "make",
     [
         lambda: grid(300, 1.0),
         lambda: garnet(40_000, 2, 9, 0.999, band=5),
@@ -66,12 +66,28 @@ def test_the_policy_achieves_the_values_and_cannot_be_improved(shape, method):
     ],
     ids=["window", "factors", "extrapolation"],
 )
-def test_threads_do_not_change_the_answer(build):
-    model = build()
+def test_threads_do_not_change_the_answer(make):
+    model = make()
     alone, shared = solve(model, threads=1), solve(model, threads=3)
     assert alone.certified
     assert np.array_equal(alone.values, shared.values)
     assert np.array_equal(alone.policy.rows, shared.policy.rows)
+
+
+@pytest.mark.parametrize("objective", [Objective(minimize=True), CHANCE], ids=["total", "chance"])
+def test_a_large_random_graph_with_no_discount(objective):
+    """Each step stops with the same chance, so plain backups are an independent answer."""
+    random, count = np.random.default_rng(0), 50_000
+    successors = random.integers(2, count, (count, 3, 4))
+    successors[..., 0] = random.random((count, 3)) < 0.5
+    costs, targets = random.random((count, 3)), [0] * (objective is CHANCE)
+    model = build(successors, [0.1, 0.3, 0.3, 0.3], costs, objective, [0, 1], targets)
+    solution, expected = solve(model), model.final_payoffs
+    for _ in range(250):
+        worth = (model.payoffs + model.expect(expected)).reshape(-1, 3)
+        expected[2:] = worth.min(axis=1) if objective.minimize else worth.max(axis=1)
+    assert solution.certified
+    assert np.abs(solution.values - expected).max() <= solution.error_bound + 1e-10
 
 
 @pytest.mark.parametrize("length", [50, 200_000])

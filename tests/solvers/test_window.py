@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from benchmarks import workloads
+from benchmarks.contestants import our_model
 from mdpdsl.model.objective import Objective
 from mdpdsl.resources import threads
 from mdpdsl.solvers import window
@@ -61,3 +63,12 @@ def test_sweeps_from_below_stay_below(shape):
 def test_two_passes_solve_a_grid_however_weak_its_drift(slip):
     problem, values = swept(grid(120, 0.999, slip=slip), passes=2)
     assert backup(problem, values).greatest <= 1e-9
+
+
+def test_a_window_that_nearly_settles_does_not_narrow():
+    model = our_model(workloads.grid(40, 0.999, dimensions=3, centred=True))
+    problem = Problem.of(model)
+    values = np.where(problem.acting, -1000.0, 0.0)
+    schedule = Schedule.of(problem, backup(problem, values).values)
+    schedule.sweep(problem, values, np.zeros(problem.nodes), schedule.width)
+    assert backup(problem, values).greatest <= 1e-3
