@@ -78,6 +78,8 @@ class Crew:
         if node < self.current[op.END_NODE]:
             counts[g.CLAIMED] = self.current.ints[op.END_NODE] = node
             for machine, job in self._line:
-                job.cancel()
-                self.machines.remove(machine)
+                if not job.cancel():
+                    job.result()
+                machine.rewind()  # It holds a copy of the tables, and knows which rules applied.
+                self._idle.append(machine)
             self._line.clear()

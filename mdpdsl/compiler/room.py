@@ -38,10 +38,9 @@ class Machine:
         entries = rows + log_words + int(memory[op.ROW_WIDTH])
         heap = entries + log_words + int(memory[op.FRAME_WIDTH])
         self.ints = _grown(memory, heap + routine.heap_reserve + _SMALL)
-        self.ints[[op.NODE, op.ROW_LOG, op.ROW_TOP]] = -1, rows, rows
-        self.ints[[op.ENTRY_LOG, op.ENTRY_TOP]] = entries
-        self.ints[[op.HEAP, op.TOP, op.OPTIONS]] = heap
+        self.ints[[op.NODE, op.ROW_LOG, op.ENTRY_LOG, op.HEAP]] = -1, rows, entries, heap
         self._pool = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0)
+        self.rewind()
 
     def __getitem__(self, register: int) -> int:
         return int(self.ints[register])
@@ -53,6 +52,16 @@ class Machine:
     @property
     def span(self) -> Span | None:
         return self.routine.spans[self[op.PC]]
+
+    def rewind(self) -> None:
+        """Drop the log and the node in hand, with any outcomes that wait to merge."""
+        ints, (pool, slots, _) = self.ints, self._pool
+        sites = pool[:: self[op.MERGE_WIDTH] + POOL_LINKS][: self[op.POOLED]]
+        ints[sites + op.FIRST_WAITING] = slots[:] = 0
+        ints[[op.PC, op.AFTER_ROW, op.CHOICE, op.POOLED, op.WAITING]] = 0
+        ints[op.STATUS] = op.RUNNING
+        ints[[op.ROW_TOP, op.ENTRY_TOP]] = ints[[op.ROW_LOG, op.ENTRY_LOG]]
+        ints[[op.TOP, op.OPTIONS]] = ints[op.HEAP]
 
     def skip_fault(self) -> None:
         """Drop the outcome that failed, or outside a row the whole node."""

@@ -130,3 +130,29 @@ def test_exploring_goes_on_where_no_thread_can_start(cut_up, monkeypatch):
     cut_up()
     monkeypatch.setattr(ThreadPoolExecutor, "submit", refuse)
     assert all(map(np.array_equal, arrays(mdpdsl.loads(text())), expected))
+
+
+@pytest.mark.parametrize(
+    "jump",
+    [
+        "x' ~ uniform(0..99); reward x'",
+        "let a ~ uniform(0..9); let b ~ uniform(0..9); x' = a * b; let c ~ uniform(0..2); reward c",
+    ],
+    ids=["plain", "merging"],
+)
+def test_uneven_work_is_shared_out_again_to_the_same_machines(jump, cut_up, monkeypatch):
+    """A machine that was dropped would also forget which rules it had seen apply."""
+    rules = "\n".join(f"reward 1 when x == {x}" for x in range(50, 3000, 100))
+    source = f"""
+        discount 0.9
+        var x : 0..2999
+        action halve {{ x' = x // 2 }}
+        action jump when x % 100 < 9 {{ {jump} }}
+        {rules}
+    """
+    expected, made = arrays(mdpdsl.loads(source)), []
+    cut_up()
+    monkeypatch.setattr(crew, "Machine", lambda *given: made.append(1) or room.Machine(*given))
+    model = mdpdsl.loads(source)
+    assert not model.warnings and len(made) <= 8
+    assert all(map(np.array_equal, arrays(model), expected))
