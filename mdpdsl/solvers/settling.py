@@ -25,6 +25,7 @@ _WONDERS = 0.02  # The share of the residual that a pass of sweeps may leave, to
 _SHALLOW = 48
 _IDLE_ROUNDS = 5
 _SETBACKS = 30
+_USUAL_ROUNDS, _WIDTH_WHEN_CRAWLING = 8, 16
 
 
 @dataclass
@@ -75,6 +76,7 @@ class Solver:
         bonus = np.zeros(problem.nodes) if bonus is None else bonus
         pairs = self.schedule.pairs if pairs is None else pairs
         watch, before, repeats, switches = _Watch(self.patience), np.inf, 0, 0
+        crawling_from = self.rounds + _USUAL_ROUNDS
         while True:
             appraisal = appraise(problem, values, pairs)
             residual, allowed = allowance(values, appraisal)
@@ -109,7 +111,8 @@ class Solver:
             # Sweeps carry news further than one step; while switches dwindle, it has arrived.
             dwindles = problem.discount < 1 and 2 * switches <= switches_before
             if (switched and not dwindles) or not succeeded:
-                self.schedule.sweep(problem, values, bonus, self._width(2))
+                width = _WIDTH_WHEN_CRAWLING if self.rounds > crawling_from else 2
+                self.schedule.sweep(problem, values, bonus, self._width(width))
 
     def _width(self, wanted: int) -> int:
         """Uncompiled sweeps are dear."""
