@@ -27,7 +27,7 @@ _SWEEPS_PER_CHECK = 16
 _FOLLOWING = 20
 _FORESIGHT = 1 - 1e-6  # Any nearer to 1, and rounding the values costs more rounds than it saves.
 _LOOKS_AHEAD = 3
-_IDLE_ROUNDS = 40
+_IDLE_ROUGH_ROUNDS, _IDLE_ROUNDS = 2, 40
 
 
 class _Answer(NamedTuple):
@@ -199,11 +199,14 @@ class _Job:
     def improved(self, pairs: Integers) -> _Answer:
         """Policy iteration. It ends on a policy seen before, or when only rounding moves it."""
         seen, best, idle = set(), (-np.inf, -np.inf), 0
+        is_rough = not self.problem.is_small  # Rough evaluations can mislead; exact ones follow.
         while True:
             answer, classes = self.evaluated(pairs)
             self.record(answer.gains, pairs)
             seen.add(hash(pairs.tobytes()))
             worth = (float(answer.gains.sum()), float(answer.bias.high.sum()))
+            if abs(worth[0] - best[0]) <= _SAME_GAIN * abs(worth[0]):  # Then the bias decides.
+                worth = best[0], worth[1]
             idle, best = (0, worth) if worth > best else (idle + 1, best)
             regrets = np.append(self.regrets(answer), 0.0)
             slack = allowed_error(self.tol, size_of(answer.gains)) / (4 * len(self.problem.layers))
@@ -213,7 +216,11 @@ class _Job:
             pairs = np.where(is_held, pairs, self.problem.first_of(regrets[:-1] <= 0))
             if not self.problem.is_small and not self.tracing:
                 pairs = self.hastened(answer, classes, pairs)
-            if hash(pairs.tobytes()) in seen or idle > _IDLE_ROUNDS:
+            is_cycling = hash(pairs.tobytes()) in seen
+            if is_rough and (is_cycling or idle > _IDLE_ROUGH_ROUNDS):
+                self.effort, is_rough = Effort(smallest=0.0), False
+                seen, best, idle = set(), (-np.inf, -np.inf), 0
+            elif is_cycling or idle > _IDLE_ROUNDS:
                 return answer
 
     def regrets(self, answer: _Answer) -> Floats:

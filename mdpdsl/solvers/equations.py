@@ -12,6 +12,7 @@ from mdpdsl.solvers.elimination import Factors, eliminate_dense
 from mdpdsl.solvers.graphs import can_reach
 from mdpdsl.solvers.linear import bicgstab
 from mdpdsl.solvers.problem import Problem
+from mdpdsl.solvers.reordering import sparse_order
 from mdpdsl.solvers.tolerance import size_of
 
 _BRISK_STEPS, _IDLE_ATTEMPTS = 30, 3
@@ -45,8 +46,12 @@ class Equations:
     def __post_init__(self) -> None:
         problem, self._order = self.problem, self._ordered()
         counting = replace(problem, payoffs=np.ones(problem.pair_count))
-        arguments = self._order, problem.first_pair[:-1], np.zeros(problem.nodes)
-        self._chain, self._scales = chain_of(counting, *arguments)
+        arguments = problem.first_pair[:-1], np.zeros(problem.nodes)
+        self._chain, self._scales = chain_of(counting, self._order, *arguments)
+        is_factorised = self.effort.is_exact and not problem.is_small
+        if is_factorised and (order := sparse_order(self._chain)) is not None:
+            self._order = self._order[order]
+            self._chain, self._scales = chain_of(counting, self._order, *arguments)
         self._factors: Factors | None = None
         self._inverse = self._invert() if problem.is_small else None
 

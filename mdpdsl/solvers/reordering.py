@@ -18,24 +18,22 @@ _THIN = 32  # Layers this wide are eliminated in about the time that ordering wo
 
 def solve_exactly(chain: Chain, constants: Floats, values: Floats) -> bool:
     """Fill in `values`, unless that would take too much memory or time."""
-    width = np.quantile(chain.distances(), 0.9)
-    attempts = [_in_own_order]
-    if width <= _WIDEST_MAP * chain.size**0.5 or chain.size <= _QUICK_TO_ORDER:
-        attempts.insert(1 if width <= _THIN else 0, _in_minimum_degree_order)
-    return any(attempt(chain, constants, values) for attempt in attempts)
-
-
-def _in_own_order(chain: Chain, constants: Floats, values: Floats) -> bool:
+    if (order := sparse_order(chain)) is not None and (
+        factors := Factors.of(_reordered(chain, order), 0.0)
+    ):
+        factors.solve(constants[order], solved := np.empty(chain.size))
+        values[order] = solved
+        return True
     if factors := Factors.of(chain, 0.0):
         factors.solve(constants, values)
     return factors is not None
 
 
-def _in_minimum_degree_order(chain: Chain, constants: Floats, values: Floats) -> bool:
-    order, solved = _minimum_degree(chain), np.empty(chain.size)
-    if succeeded := _in_own_order(_reordered(chain, order), constants[order], solved):
-        values[order] = solved
-    return succeeded
+def sparse_order(chain: Chain) -> Integers | None:
+    """A better order for the rows, unless finding one is unlikely to pay."""
+    width = np.quantile(chain.distances(), 0.9)
+    is_quick = width <= _WIDEST_MAP * chain.size**0.5 or chain.size <= _QUICK_TO_ORDER
+    return _minimum_degree(chain) if is_quick and width > _THIN else None
 
 
 def _minimum_degree(chain: Chain) -> Integers:

@@ -7,6 +7,7 @@ from scipy.sparse.linalg import spsolve
 from mdpdsl.resources import threads
 from mdpdsl.solvers.chains import chain_of
 from mdpdsl.solvers.elimination import Factors
+from mdpdsl.solvers.equations import Effort, Equations
 from mdpdsl.solvers.extrapolation import Extrapolation
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.reordering import solve_exactly
@@ -50,3 +51,15 @@ def test_extrapolation_cancels_three_slow_modes():
         values = 1 + rates * values
         extrapolation.end(values)
     assert np.allclose(values, 1 / (1 - rates), rtol=1e-3)
+
+
+def test_reordered_equations_are_solved_in_both_directions():
+    problem = Problem.of(grid(90, 0.999, slip=1 / 3))
+    chain = problem.following(problem.first_of(problem.every_pair()))
+    free = np.flatnonzero(chain.acting)
+    equations = Equations(chain, chain.acting, Effort(smallest=0.0))
+    moves = csr_array((chain.probabilities, chain.columns, chain.first_entry))[:, free]
+    system = (identity(len(free)) - 0.999 * moves).tocsc()
+    given = np.random.default_rng(0).random(chain.nodes)
+    assert np.allclose(equations.totals(given)[free], spsolve(system, given[free]), rtol=1e-9)
+    assert np.allclose(equations.visits(given)[free], spsolve(system.T, given[free]), rtol=1e-9)
