@@ -13,7 +13,7 @@ from mdpdsl.model.episodes import Episodes
 from mdpdsl.model.model import Model, require_model
 from mdpdsl.model.policy import Policy
 from mdpdsl.model.solution import Solution
-from mdpdsl.resources.cores import at_most_cores, check_core_count
+from mdpdsl.resources.cores import at_most_cores
 from mdpdsl.resources.extras import require_extra
 from mdpdsl.simulation.episodes import default_length, sample_episodes
 
@@ -41,7 +41,6 @@ def simulate(
     count = whole_number("episodes", episodes)
     longest = default_length(model) if steps is None else whole_number("steps", steps)
     generator = np.random.default_rng(whole_number("seed", seed, 0))
-    check_core_count("threads", threads)
     if policy is None:
         policy = "uniform" if model.not_markov else "optimal"
     with at_most_cores(threads):

@@ -9,7 +9,6 @@ import mdpdsl
 from mdpdsl.api.imitating import METHODS
 from mdpdsl.cli.logs import log_options
 from mdpdsl.cli.options import (
-    POLICY_SUFFIXES,
     Count,
     CountOrAll,
     json_option,
@@ -21,6 +20,7 @@ from mdpdsl.cli.options import (
 )
 from mdpdsl.cli.terminal import is_ascii_only, require_certified, show, tell
 from mdpdsl.diagnostics import OptionError
+from mdpdsl.resources.files import POLICY_SUFFIXES
 
 
 @click.command()

@@ -31,8 +31,6 @@ if TYPE_CHECKING:
 
 Callback = Callable[..., Any]
 
-POLICY_SUFFIXES = (".csv", ".tsv", ".json")
-
 
 class Count(click.ParamType):  # type: ignore[type-arg]
     """A whole number, also written `1e6` or `1_000_000`."""

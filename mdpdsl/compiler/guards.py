@@ -7,7 +7,7 @@ for each guard that allows it, so one pass over the variables leaves the few gua
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,17 +16,10 @@ from mdpdsl.compiler.assembler import Label
 from mdpdsl.compiler.expressions import Expressions
 from mdpdsl.model.arrays import Flags
 from mdpdsl.semantics import program as ir
+from mdpdsl.semantics.folding import COMPARISONS
 
 _LARGEST_DOMAIN = 512
 _FEWEST_GUARDS, _GUARDS_PER_WORD = 3, 63
-_COMPARISONS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
 
 
 class Needs(NamedTuple):
@@ -118,8 +111,8 @@ class Guards:
                 if exact and len(allowed) == 1:
                     return Needs({slot: ~codes for slot, codes in allowed.items()}, exact, safe)
                 return Needs({}, safe=safe)
-            case ir.Apply(operands=(left, right)) if node.operator in _COMPARISONS:
-                return self._comparison(left, _COMPARISONS[node.operator], right)
+            case ir.Apply(operands=(left, right)) if node.operator in COMPARISONS:
+                return self._comparison(left, COMPARISONS[node.operator], right)
             case ir.Cases():
                 tests = map(self.needs, (*node.conditions, None))
                 cases = zip(tests, map(self.needs, node.values), strict=True)
@@ -127,7 +120,7 @@ class Guards:
         return Needs({})
 
     def _comparison(
-        self, left: ir.Expression, holds: Callable[..., Flags], right: ir.Expression
+        self, left: ir.Expression, holds: Callable[[Any, Any], Any], right: ir.Expression
     ) -> Needs:
         match left, right:
             case ir.Read(primed=False, offset=None) as read, ir.Constant(value=value):

@@ -23,13 +23,18 @@ from mdpdsl.model.model import Model
 from mdpdsl.model.policy import Policy
 from mdpdsl.model.solution import Solution
 from mdpdsl.model.variables import Variable, spell
-from mdpdsl.resources.files import PathLike, read_source, require_suffix, whole_text
+from mdpdsl.resources.files import (
+    POLICY_SUFFIXES,
+    PathLike,
+    read_source,
+    require_suffix,
+    whole_text,
+)
 
 if TYPE_CHECKING:
     from mdpdsl.solvers.ranking import Ranking
 
 FORMAT, VERSION = "mdpdsl-policy", 1
-SUFFIXES = (".csv", ".tsv", ".json")
 
 _PROBABILITY_OF = re.compile(r"[pP]\s*[(\[（](.*)[)\]）]", re.DOTALL)
 _BYTES_PER_CELL = 40
@@ -96,7 +101,7 @@ def read_policy(model: Model, path: PathLike | Source) -> Policy:
 
 
 def _write(path: PathLike, policy: Policy, facts: Mapping[str, Any], columns: Columns) -> None:
-    if require_suffix(path, SUFFIXES) != ".json":
+    if require_suffix(path, POLICY_SUFFIXES) != ".json":
         write_sheet(path, columns)
         return
     dumps = partial(json.dumps, allow_nan=False)

@@ -9,6 +9,8 @@ from typing import BinaryIO, Literal, TextIO
 
 from mdpdsl.diagnostics import DEFAULT_LIMITS, DataError, Limits, OptionError, Source
 
+POLICY_SUFFIXES = (".csv", ".tsv", ".json")  # Here, so that the command knows them without NumPy.
+
 PathLike = str | os.PathLike[str]
 SizeLimit = Literal["max_source_bytes", "max_data_bytes"]
 

@@ -51,7 +51,7 @@ def offer(pool: ThreadPoolExecutor, job: Callable[[], R]) -> Future[R]:
     return future
 
 
-def split(first: Any, parts: int) -> list[tuple[int, int]]:
+def _split(first: Any, parts: int) -> list[tuple[int, int]]:
     """Runs of rows with equal work, given an array that adds up the rows' work."""
     low, high = int(first[0]), int(first[-1])
     marks = (first.dtype.type(low + (high - low) * part // parts) for part in range(1, parts))
@@ -60,7 +60,7 @@ def split(first: Any, parts: int) -> list[tuple[int, int]]:
 
 def share(run: Callable[[int, int], R], first: Any, work: int, threads: int) -> list[R]:
     """Call `run(begin, end)` for a run of rows on each thread."""
-    return _run_parts(run, split(first, worthwhile(threads, work)))
+    return _run_parts(run, _split(first, worthwhile(threads, work)))
 
 
 def share_evenly(run: Callable[[int, int], R], count: int, work: int) -> list[R]:

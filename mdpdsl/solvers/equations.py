@@ -72,10 +72,10 @@ class Equations:
 
     def _ordered(self) -> Integers:
         """Nearest the way out first: where the chain drifts there, sparse factors lose little."""
-        nodes = np.flatnonzero(self.free).astype(np.int32)
         if self.problem.is_small:
-            return nodes
-        return nodes[np.argsort(can_reach(self.problem, ~self.free).depth[nodes], kind="stable")]
+            return np.flatnonzero(self.free).astype(np.int32)
+        nodes = can_reach(self.problem, ~self.free).nearest_first()
+        return nodes[self.free[nodes]]
 
     def _invert(self) -> Floats:
         chain, size = self._chain, self._chain.size

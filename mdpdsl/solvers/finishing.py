@@ -85,7 +85,7 @@ class Finisher:
     def _by_mixing(self, solver: Solver) -> Answer | None:
         """On a broad graph, sweeps on every core beat both the window and a factorisation.
 
-        They stop short of the last digits, which a modest model can afford for the sake of ties.
+        They stop short of the last digits, and so blur ties, which on a smaller graph is no gain.
         """
         problem, schedule = self.problem, solver.schedule
         if problem.work < _MODEST / 4 or not schedule.is_broad:

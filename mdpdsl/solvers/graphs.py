@@ -87,6 +87,14 @@ class Reach(NamedTuple):
     closer: Flags  # (pairs,): all the pairs that may move a step closer
     untouched: Flags  # (pairs,): the allowed pairs that cannot enter a reached node
 
+    def nearest_first(self) -> Integers:
+        """All nodes in order of depth and then of number; one plain sort is the quickest way."""
+        keys = self.depth.astype(np.int64)
+        keys <<= 32
+        keys |= np.arange(len(keys), dtype=np.int32)
+        keys.sort()
+        return keys.astype(np.int32)
+
 
 class Certainty(NamedTuple):
     reach: Reach

@@ -18,9 +18,8 @@ _THIN = 32  # Layers this wide are eliminated in about the time that ordering wo
 
 def solve_exactly(chain: Chain, constants: Floats, values: Floats) -> bool:
     """Fill in `values`, unless that would take too much memory or time."""
-    if (order := sparse_order(chain)) is not None and (
-        factors := Factors.of(_reordered(chain, order), 0.0)
-    ):
+    order = sparse_order(chain)
+    if order is not None and (factors := Factors.of(_reordered(chain, order), 0.0)):
         factors.solve(constants[order], solved := np.empty(chain.size))
         values[order] = solved
         return True

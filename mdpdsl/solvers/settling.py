@@ -22,7 +22,7 @@ The residual may take the place of the appraisal's `upper`.
 """
 
 _WONDERS = 0.02  # The share of the residual that a pass of sweeps may leave, to earn another.
-_SHALLOW = 48
+_SHALLOW = 48  # Graphs with a shorter way to the goal mix quickly, and their factors fill up.
 _IDLE_ROUNDS = 5
 _SETBACKS = 30
 _USUAL_ROUNDS, _WIDTH_WHEN_CRAWLING = 8, 16
@@ -44,9 +44,7 @@ class Solver:
     def of(cls, problem: Problem, values: Floats, may_linger: bool = False) -> "Solver":
         schedule = Schedule.of(problem, values)
         evaluator = Evaluator(problem, schedule.route.order, schedule.route.rank)
-        if (
-            0 < schedule.distance < _SHALLOW
-        ):  # Such graphs mix quickly, and their factors fill up quickly.
+        if 0 < schedule.distance < _SHALLOW:
             evaluator.smallest *= 8
         return cls(problem, schedule, evaluator, may_linger)
 

@@ -35,7 +35,7 @@ class Schedule:
 
     @classmethod
     def of(cls, problem: Problem, values: Floats) -> "Schedule":
-        """`values` are rough; they only pick a goal where there is nowhere to stop."""
+        """`values` are rough; with a discount, they say which places to head for."""
         goal, acting = _goal(problem, values), np.count_nonzero(problem.acting)
         # Begun beside the depth-first search, on the chance that it is needed.
         survey = ahead(partial(can_reach, problem, goal), worthwhile(problem.threads, problem.work))
@@ -51,7 +51,7 @@ class Schedule:
             reach = can_reach(problem, goal | ~problem.acting | _summits(problem, labels, values))
         problem.forget_backward()
         pairs = heading(problem, reach) if problem.discount == 1 else reach.choice
-        route = _route(problem, _by_depth(reach.depth), labels, reach.depth)
+        route = _route(problem, reach.nearest_first(), labels, reach.depth)
         distance = int(reach.depth.max())
         return cls(route, min(max(distance // 3, 2), _WIDEST), pairs, distance)
 
@@ -69,15 +69,6 @@ class Schedule:
         Layers that more sweeps would settle get more. A change of up to `slight` counts as none.
         """
         slide(problem, self.route, values, bonus, width, slight)
-
-
-def _by_depth(depth: Integers) -> Integers:
-    """The nodes in order of depth and then of number; one plain sort is the quickest way."""
-    keys = depth.astype(np.int64)
-    keys <<= 32
-    keys |= np.arange(len(depth), dtype=np.int32)
-    keys.sort()
-    return keys.astype(np.int32)
 
 
 def _route(problem: Problem, nodes: Integers, labels: Integers, depth: Integers | None) -> Route:
