@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Timer
-from time import perf_counter, time
+from time import perf_counter
 from typing import Any
 
 ROOT = Path(__file__).parent.parent
@@ -56,10 +56,8 @@ def run_command(
 
 def with_warm_kernels(measure: Callable[[], Measurement]) -> Measurement:
     """Measure again if the first time compiled anything."""
-    cache, began = Path(os.environ.get("NUMBA_CACHE_DIR") or ROOT / "mdpdsl"), time()
     found = measure()
-    compiled = any(path.stat().st_mtime > began for path in cache.rglob("*.nbi"))
-    return measure() if compiled else found
+    return measure() if found.compiled else found
 
 
 def run_module(

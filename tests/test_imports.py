@@ -10,4 +10,4 @@ def test_no_files_import_each_other_in_a_circle():
     graph = grimp.build_graph("mdpdsl", exclude_type_checking_imports=True, cache_dir=None)
     imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
     order = list(TopologicalSorter(imports).static_order())  # A `CycleError` names the circle.
-    assert order.index("mdpdsl.jit.prefetch") < order.index("mdpdsl.jit.kernel")
+    assert order.index("mdpdsl.jit.marks") < order.index("mdpdsl.jit.kernel")

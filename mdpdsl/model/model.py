@@ -60,7 +60,7 @@ class Model:
     grid: "Grid | None" = None  # If the states are numbered cells of a grid.
     reload: "Callable[[Mapping[str, object]], Model] | None" = None  # For `with_params`; pickles.
     question: "Question | None" = None  # What is asked, if the objective `is_formula`.
-    is_one_of_many: bool = False  # Many like it will be solved, so loading Numba will pay.
+    is_one_of_many: bool = False  # Many like it will be solved, so loading kernels will pay.
 
     def __repr__(self) -> str:
         return f"<Model {self}>"

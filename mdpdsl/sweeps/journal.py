@@ -17,7 +17,8 @@ from mdpdsl.diagnostics import DataError
 from mdpdsl.sweeps.points import Answer
 from mdpdsl.sweeps.study import Point
 from mdpdsl.system import progress
-from mdpdsl.system.files import PathLike, cache_folder, is_stream
+from mdpdsl.system.cache import cache_folder
+from mdpdsl.system.files import PathLike, is_stream
 
 _HEADING = b'{"format": "mdpdsl sweep journal", "version": 1}'
 _SECONDS_BETWEEN_SYNCS = 2.0  # The most work that a power cut loses. A sync can outlast a point.

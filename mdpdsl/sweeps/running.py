@@ -84,7 +84,7 @@ def _run_here(
 
 
 def _is_plainly_large(study: Study, point: Point) -> bool:
-    """Finding that out by trying would load Numba here, and then again in each worker."""
+    """Finding that out by trying would load machine code here, and then again in each worker."""
     return study.size > _SMALL_BYTES or declared_states(study, point) > _SMALL["max_states"]
 
 

@@ -18,7 +18,7 @@ Point = Mapping[str, Any]  # A value for each axis.
 COUNTS = ("seed", "steps", "episodes", "runs")  # Keywords of `learn` that every learner takes.
 FILE_SETTINGS = ("policy", "behaviour", "warm_start", "data")  # Settings that may name a file.
 _DATA_SUFFIXES = (*TABLE_SUFFIXES, ".npz")
-_MANY_POINTS = 16  # With fewer, small models are solved before Numba would have loaded.
+_MANY_POINTS = 16  # With fewer, small models are solved before machine code would have loaded.
 
 
 @dataclass(frozen=True, eq=False)

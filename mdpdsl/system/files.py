@@ -1,11 +1,10 @@
-"""Reading users' files, writing results whole, and finding the bundled and cache folders."""
+"""Reading users' files, writing results whole, and finding the bundled folders."""
 
 import json
 import os
 import re
 import sys
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal, TextIO
@@ -32,12 +31,6 @@ def bundled(folder: str) -> Path:
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 
-def cache_folder(name: str) -> Path:
-    """Where this user's cache keeps `name`. It may not exist; with no home, `RuntimeError`."""
-    root = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
-    return Path(root or Path.home() / ".cache", "mdpdsl", name)
-
-
 def split_sheet(path: PathLike) -> tuple[str, str | None]:
     """The file and the sheet of `book.xlsx:prices`. Any other path is a file with no sheet."""
     found = re.fullmatch(r"(?is)(.*\.xls[xm]):([^/\\:]+)", os.fspath(path))
@@ -47,43 +40,6 @@ def split_sheet(path: PathLike) -> tuple[str, str | None]:
 def file_of(path: PathLike) -> Path:
     """A path without the sheet that it may name."""
     return Path(split_sheet(path)[0])
-
-
-def cached(kind: str, name: str, recipe: str, build: Callable[[], bytes]) -> bytes:
-    """What `build` returns, which must depend on `recipe` alone. The cache is never required.
-
-    The file starts with the whole recipe, so two recipes whose names collide are told apart.
-    """
-    header = recipe.encode() + b"\0"
-    folder = _private_folder(kind)
-    if folder is None:
-        return build()
-    path = folder / f"{name}.{zlib.crc32(header):08x}"
-    with suppress(OSError, zlib.error):
-        stored = zlib.decompress(path.read_bytes())  # Its checksum catches a damaged file.
-        if stored.startswith(header):
-            return stored[len(header) :]
-    built = build()
-    with suppress(DataError), whole_file(path) as draft:
-        draft.write_bytes(zlib.compress(header + built, level=1))
-    return built
-
-
-def _private_folder(kind: str) -> Path | None:
-    """The cache folder, unless it cannot be made or somebody else could write to it."""
-    try:
-        folder = cache_folder(kind)
-        if not folder.is_absolute():
-            return None
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
-    except (OSError, RuntimeError):
-        return None
-    if sys.platform != "win32":
-        others_may_write = status.st_uid != os.getuid() or status.st_mode & 0o022
-        if others_may_write:
-            return None
-    return folder
 
 
 def read_source(

@@ -57,7 +57,7 @@ def on_terminal(*arguments, **options):
 def test_a_small_model_loads_nothing_heavy(model):
     status, _, err = finish(start(model, environment={"PYTHONPROFILEIMPORTTIME": "1"}))
     loaded = {line.split("|")[-1].strip() for line in err.decode().splitlines()}
-    heavy = {"numba", "scipy", "cvxpy", "pandas", "duckdb", "networkx", "rich", "matplotlib"}
+    heavy = {"llvmlite", "scipy", "cvxpy", "pandas", "duckdb", "networkx", "rich", "matplotlib"}
     assert status == 0 and "numpy" in loaded
     assert not loaded & {*heavy, "mdpdsl.formats"}
 

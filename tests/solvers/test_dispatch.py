@@ -117,7 +117,7 @@ def test_small_models_load_nothing_heavy():
     script = (
         "import sys, mdpdsl\n"
         "assert all(mdpdsl.solve(mdpdsl.load(path)).certified for path in sys.argv[1:])\n"
-        "assert not {'numba', 'scipy', 'cvxpy'} & set(sys.modules)"
+        "assert not {'llvmlite', 'scipy', 'cvxpy'} & set(sys.modules)"
     )
     paths = [MODELS / f"{name}.mdp" for name in ("corridor", "world4x3", "inventory")]
     subprocess.run([sys.executable, "-c", script, *paths], check=True)

@@ -73,11 +73,11 @@ def test_when_memory_runs_short_a_point_gives_way(on_workers, monkeypatch):
     assert len(deaths) == 1
 
 
-def test_large_points_leave_numba_to_the_workers(launch):
+def test_large_points_leave_llvm_to_the_workers(launch):
     Path("script.py").write_text(
         "import sys, mdpdsl\n"
         "table = mdpdsl.sweep('forest.mdp', {'ages': [100_001]})\n"
-        "print(table.certified, 'numba' in sys.modules)"
+        "print(table.certified, 'llvmlite' in sys.modules)"
     )
     assert launch.finish(launch("script"))[:2] == (0, "True False\n")
 
@@ -87,7 +87,7 @@ def test_small_points_start_no_process_and_load_nothing_heavy(launch):
     status, _, err = launch.finish(launch(*line, environment={"PYTHONPROFILEIMPORTTIME": "1"}))
     loaded = [line.split("|")[-1].strip() for line in err.splitlines()]
     assert status == 0 and loaded.count("numpy") == 1
-    assert not {"numba", "scipy", "pandas", "distributed", "matplotlib"} & set(loaded)
+    assert not {"llvmlite", "scipy", "pandas", "distributed", "matplotlib"} & set(loaded)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals")

@@ -6,8 +6,9 @@ from typing import Any
 
 from llvmlite import binding as llvm
 
-from mdpdsl.jit.llvm.linker import NativeFunction, host_machine, optimised
-from mdpdsl.system.files import cached
+from mdpdsl.jit.host import host_machine, processor
+from mdpdsl.jit.llvm.linker import NativeFunction, optimised
+from mdpdsl.system.cache import cached
 
 
 @cache
@@ -19,8 +20,7 @@ def native(function: Callable[..., Any]) -> NativeFunction[..., Any]:
 class _StoredFunction(NativeFunction[..., Any]):
     def _compile(self, assembly: str, effort: float) -> Any:
         machine = host_machine(effort)
-        processor = (llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
-        recipe = repr((assembly, effort, machine.triple, processor, llvm.llvm_version_info))
+        recipe = repr((assembly, effort, processor(), llvm.llvm_version_info))
 
         def build() -> bytes:
             return bytes(machine.emit_object(optimised(assembly, machine, effort)))

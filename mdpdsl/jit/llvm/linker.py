@@ -8,13 +8,13 @@ import ctypes
 import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from types import FunctionType
 from typing import Any, Generic, NamedTuple, ParamSpec, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from llvmlite import binding as llvm
 
+from mdpdsl.jit.host import host_machine
 from mdpdsl.jit.llvm import operators
 from mdpdsl.jit.llvm.assembly import (
     FunctionWriter,
@@ -164,22 +164,6 @@ class _Linker:
             body = self._body(bound, types)
             self.definitions.append(body.definition(name, exported=False, inlined=is_inlined))
         return out.call(self.names[bound, types], result, given)
-
-
-@cache
-def _target() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.Target.from_triple(llvm.get_process_triple())
-
-
-def host_machine(effort: float) -> Any:
-    return _target().create_target_machine(
-        cpu=llvm.get_host_cpu_name(),
-        features=llvm.get_host_cpu_features().flatten(),
-        opt=2 if effort >= 1 else math.ceil(effort),
-        jit=True,
-    )
 
 
 def optimised(assembly: str, machine: Any, effort: float) -> Any:

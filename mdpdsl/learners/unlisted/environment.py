@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from mdpdsl.diagnostics import LimitError
-from mdpdsl.jit.kernel import call_native, inlined
+from mdpdsl.jit.kernel import KernelError, call_native, inlined
 from mdpdsl.jit.llvm.linker import Record
 from mdpdsl.learners.bases import Basis
 from mdpdsl.learners.rules.exploration import Pairs
@@ -30,10 +30,6 @@ _STATES_IN_A_STEP = 2  # A start, and the next state.
 _WHOLE_EPISODE = 2**62  # As `RecentStates.period`.
 
 
-class WalkError(Exception):
-    """Raised inside the loop. `Walker.error` says what happened."""
-
-
 class WalkData(NamedTuple):
     """What the loop needs of a `Walk`."""
 
@@ -50,7 +46,7 @@ class WalkData(NamedTuple):
 def _move(data: WalkData, pair: int, time: int) -> int:
     state = call_native(data.code, data.record, pair, time)
     if state < 0:
-        raise WalkError
+        raise KernelError  # `Walker.error` says what happened.
     return state
 
 
@@ -174,7 +170,7 @@ class Walker:
         return True
 
     def error(self) -> BaseException:
-        """What a `WalkError` stands for."""
+        """What a `KernelError` from the walk stands for."""
         model = self.plan.problem.model
         episode, time, status = self.walk.cursor.tolist()
         if raised := self._actor_data.raised(status, self._actor):

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mdpdsl.diagnostics import OptionError
+from mdpdsl.jit.kernel import KernelError
 from mdpdsl.learners.algorithms import LearnerConfig
 from mdpdsl.learners.bases import read_basis
 from mdpdsl.learners.rules.exploration import UCB, Exploration
@@ -24,7 +25,7 @@ from mdpdsl.learners.unlisted.basis import (
     default_basis,
     largest_squared_length,
 )
-from mdpdsl.learners.unlisted.environment import Walker, WalkError, WalkPlan
+from mdpdsl.learners.unlisted.environment import Walker, WalkPlan
 from mdpdsl.learners.unlisted.learned import Learned, LearnedPolicy, LearnedValues
 from mdpdsl.learners.unlisted.numbering import MetNumbering
 from mdpdsl.learners.unlisted.problem import NeedsListingError
@@ -111,7 +112,7 @@ class UnlistedTrainer(Trainer):
         phase = Phase(self.rule, run.new_learner(), snapshot, self._reading_pauses(), largest)
         try:
             learner = run.play(phase)
-        except WalkError:
+        except KernelError:
             raise walker.error() from None
         self._require_an_ending(run)
         if run.diverged_at is None and not self.budget.cancelled.is_set():

@@ -6,7 +6,8 @@ import io
 import sys
 from typing import TYPE_CHECKING, Any
 
-from mdpdsl.system.files import bundled, cached
+from mdpdsl.system.cache import cached
+from mdpdsl.system.files import bundled
 
 if TYPE_CHECKING:
     from lark import Lark

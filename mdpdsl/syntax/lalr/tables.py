@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mdpdsl.syntax.lalr.cache import grammar_text
-from mdpdsl.system.files import cached
+from mdpdsl.system.cache import cached
 
 RESERVED = frozenset({"else", "not", "when"})  # The keywords that can never be names.
 

@@ -13,7 +13,8 @@ from mdpdsl.syntax.keywords import KEYWORDS
 from mdpdsl.syntax.lalr.cache import grammar_text, load_grammar
 from mdpdsl.syntax.lalr.tables import mdp_tables
 from mdpdsl.syntax.lexer import DECLARING
-from mdpdsl.system.files import bundled, cached
+from mdpdsl.system.cache import cached
+from mdpdsl.system.files import bundled
 
 
 @pytest.fixture

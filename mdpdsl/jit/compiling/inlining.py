@@ -1,8 +1,7 @@
-"""Compiling an `@inlined` function only as far as its callers need.
+"""Having Numba compile a function only as far as LLVM's assembly language.
 
-Numba optimises each function and makes machine code of it, and does both again in every caller. No
-one calls the machine code of an inlined function, so leaving it out saves a third of a kernel's
-first compilation. This overrides a private method: if that moves, Numba does all of its usual work.
+Numba optimises each function and makes machine code of it, and does both again in every caller. A
+kernel is optimised once, as a whole, so none of that is needed. This overrides private methods.
 """
 
 from typing import Any
@@ -25,10 +24,12 @@ class InliningCompiler(Compiler):  # type: ignore[misc]
 
 
 class _UnoptimisedLibrary(JITCodeLibrary):  # type: ignore[misc]
+    whole: Any  # The function's module, with all that it calls.
+
     def _optimize_final_module(self) -> None:
         """Keep the code for callers to link with. Only the pointers that Numba sets go on."""
         self._finalized = True
-        whole = self._get_module_for_linking()
+        whole = self.whole = self._get_module_for_linking()
         self._finalized = False
         pointers = ir.Module()
         pointers.triple, pointers.data_layout = whole.triple, whole.data_layout
