@@ -7,38 +7,45 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpdsl.jit.kernel import Kernel
+from mdpdsl.jit.kernel import Kernel, prefetch
 from mdpdsl.model.arrays import Flags, Integers
-from mdpdsl.solvers.graph.transition_graph import ForwardArrays, TransitionGraph, Unsigned
+from mdpdsl.solvers.graph.transition_graph import (
+    Edges,
+    ForwardArrays,
+    TransitionGraph,
+    Unsigned,
+    stable_order,
+)
 
 _LABELLED = 2**32 - 2  # The mark of component 0. It is even, and above every other mark.
+_PREFETCH_EDGES = 8  # Of each new node. More are evicted before the search comes back for them.
 
 
 class DepthFirstSearch(NamedTuple):
     labels: Integers  # (nodes,): the strong components; an edge never leads to a higher label
-    postorder: Integers  # (nodes,): the nodes, in the order in which the search leaves them
+    order: Integers  # (nodes,): the nodes by label, and then in the order in which they were left
     back_edges: int  # How many entries lead to a node that is later in that order.
 
 
 class _TarjanStacks(NamedTuple):
     unlabelled: Unsigned  # (nodes,): the nodes that are finished and have no component yet
-    path: Unsigned  # (nodes, 4): for each open call, its node, number, pair and entry
+    path: Unsigned  # (nodes, 3): for each open call, its node, its lowlink and its next edge
 
 
 def strong_components(graph: TransitionGraph, allowed: Flags | None = None) -> Integers:
     """A label for each node, from 0 up, in reverse topological order."""
-    return depth_first(graph, graph.pair_mask(allowed)).labels
+    return depth_first(graph, allowed).labels
 
 
-def depth_first(graph: TransitionGraph, allowed: Flags) -> DepthFirstSearch:
+def depth_first(graph: TransitionGraph, allowed: Flags | None = None) -> DepthFirstSearch:
     count = graph.node_count
     marks = np.zeros(count, np.uint32)
-    postorder = np.empty(count, np.int32)
-    stacks = _TarjanStacks(np.empty(count, np.uint32), np.empty((count, 4), np.uint32))
-    back_edges = _tarjan.sized(2 * graph.work)(graph.forward, allowed, marks, postorder, stacks)
+    order = np.empty(count, np.int32)
+    stacks = _TarjanStacks(np.empty(count, np.uint32), np.empty((count, 3), np.uint32))
+    back_edges = _tarjan.sized(2 * graph.work)(graph.edges(allowed), marks, order, stacks)
     np.subtract(np.uint32(_LABELLED), marks, out=marks)
     marks >>= 1
-    return DepthFirstSearch(marks.view(np.int32), postorder, back_edges)
+    return DepthFirstSearch(marks.view(np.int32), order, back_edges)
 
 
 def closed_components(
@@ -82,90 +89,83 @@ def representatives(labels: Integers) -> Integers:
     return representative
 
 
+def next_members(representative: Integers) -> Integers:
+    """For each node, the next one with the same representative, or -1."""
+    by_group = stable_order(representative)
+    same_group = representative[by_group[1:]] == representative[by_group[:-1]]
+    next_member = np.full(len(representative), -1, np.int32)
+    next_member[by_group[:-1][same_group]] = by_group[1:][same_group]
+    return next_member
+
+
 @Kernel
-def _tarjan(
-    graph: ForwardArrays,
-    allowed: Flags,
-    marks: Unsigned,
-    postorder: Integers,
-    stacks: _TarjanStacks,
-) -> int:
+def _tarjan(edges: Edges, marks: Unsigned, order: Integers, stacks: _TarjanStacks) -> int:
     """Tarjan's algorithm, with one mark for each node (Pearce, 2016) and without recursion.
 
     The k-th node that is visited gets the number 2k + 1. A node's mark is
     - 0 until it is visited;
-    - its lowlink, which is odd, while it is on the search path;
-    - its lowlink less 1 once it is finished;
+    - its number, which is odd, while it is on the search path;
+    - its number less 1 once it is finished;
     - `_LABELLED` less twice its label once its component is complete.
 
-    Returns the number of back edges: entries that lead to another node on the path.
+    Returns the number of back edges: those that lead to another node on the path.
     """
-    first_pair, first_entry, columns = graph
+    first_edge, successors = edges
     unlabelled, path = stacks
-    visited = finished = unlabelled_count = label = back_edges = 0
+    visited = labelled = unlabelled_count = label = back_edges = 0
     for root in range(len(marks)):
         if marks[root]:
             continue
         node = np.uint32(root)
         depth = 0
-        is_new = True
-        pair = entry = number = lowlink = np.uint32(0)
+        edge = lowlink = np.uint32(0)
         while True:
-            if is_new:
+            end = first_edge[np.uint32(node + 1)]
+            if not marks[node]:
                 visited += 1
-                number = lowlink = np.uint32(2 * visited + 1)
-                pair = first_pair[node]
-                entry = first_entry[pair]
-            marks[node] = lowlink
-
-            # Read on through the node's entries, up to the next unvisited child.
-            child = node
-            is_new = False
-            while pair < first_pair[np.uint32(node + 1)]:
-                stop = first_entry[np.uint32(pair + 1)]
-                entry = entry if allowed[pair] else stop
-                while entry < stop:
-                    child = columns[entry]
-                    mark = marks[child]
-                    if mark == 0:  # This entry is read again on the way back.
-                        is_new = True
-                        break
-                    lowlink = np.uint32(mark | 1) if mark < lowlink else lowlink
-                    back_edges += int(mark & 1) if child != node else 0
-                    entry = np.uint32(entry + 1)
-                if is_new:
-                    break
-                pair = np.uint32(pair + 1)
-
-            if is_new:  # Descend.
+                lowlink = np.uint32(2 * visited + 1)
                 marks[node] = lowlink
+                edge = first_edge[node]
+                for later in range(edge, min(end, np.uint32(edge + _PREFETCH_EDGES))):
+                    prefetch(marks, successors[later])
+                    prefetch(first_edge, successors[later])
+
+            # Read on through the node's edges, up to the next unvisited child.
+            while edge < end and marks[successors[edge]]:
+                mark = marks[successors[edge]]
+                lowlink = min(lowlink, np.uint32(mark | 1))
+                back_edges += int(mark & 1) & int(successors[edge] != node)
+                edge = np.uint32(edge + 1)
+
+            if edge < end:  # Descend.
                 path[depth, 0] = node
-                path[depth, 1] = number
-                path[depth, 2] = pair
-                path[depth, 3] = entry
+                path[depth, 1] = lowlink
+                path[depth, 2] = edge + 1
                 depth += 1
-                node = child
+                node = successors[edge]
                 continue
 
-            marks[node] = lowlink - 1
-            postorder[finished] = node
-            finished += 1
+            number = marks[node]
+            marks[node] = number - 1
             unlabelled[unlabelled_count] = node
             unlabelled_count += 1
             if lowlink == number:  # The node is the root of a component.
-                while unlabelled_count and marks[unlabelled[unlabelled_count - 1]] >= number - 1:
-                    unlabelled_count -= 1
-                    marks[unlabelled[unlabelled_count]] = _LABELLED - 2 * label
+                bottom = unlabelled_count - 1
+                while bottom and marks[unlabelled[bottom - 1]] > number:
+                    bottom -= 1
+                for place in range(bottom, unlabelled_count):
+                    marks[unlabelled[place]] = _LABELLED - 2 * label
+                    order[labelled] = unlabelled[place]
+                    labelled += 1
+                unlabelled_count = bottom
                 label += 1
 
             if depth == 0:
                 break
             depth -= 1  # Return to the parent.
             node = path[depth, 0]
-            number = path[depth, 1]
-            pair = path[depth, 2]
-            entry = path[depth, 3]
-            lowlink = marks[node]
+            lowlink = min(lowlink, path[depth, 1])
+            edge = path[depth, 2]
     return back_edges
 
 

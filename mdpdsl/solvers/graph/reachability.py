@@ -9,12 +9,13 @@ import numpy as np
 
 from mdpdsl.jit.kernel import Kernel, prefetch
 from mdpdsl.model.arrays import Flags, Integers
-from mdpdsl.solvers.graph.components import representatives
+from mdpdsl.solvers.graph.components import next_members, representatives
 from mdpdsl.solvers.graph.end_components import end_components
 from mdpdsl.solvers.graph.transition_graph import (
     BackwardArrays,
     ForwardArrays,
     TransitionGraph,
+    stable_order,
 )
 
 # The backward search misses the cache at each of three dependent look-ups, so it begins them four,
@@ -26,18 +27,19 @@ class Attractor(NamedTuple):
     """The result of a breadth-first search backwards from a goal."""
 
     reached: Flags  # (nodes,), the goal included
-    choice: Integers  # (nodes,): the first pair that may move a step closer; -1 in the goal or out
     depth: Integers  # (nodes,): the fewest steps to the goal, or -1
-    closer: Flags  # (pairs,): all the pairs that may move a step closer
-    avoiding: Flags  # (pairs,): the allowed pairs that cannot enter a reached node
+    allowed: Flags | None  # The pairs that it could use.
 
     def nearest_first(self) -> Integers:
-        """All nodes in order of depth and then of number. One plain sort is the quickest way."""
-        keys = self.depth.astype(np.int64)
-        keys <<= 32
-        keys |= np.arange(len(keys), dtype=np.int32)
-        keys.sort()
-        return keys.astype(np.int32)
+        """All nodes in order of depth and then of number."""
+        return stable_order(self.depth + 1)
+
+
+class Forced(NamedTuple):
+    """Where every policy may reach a goal."""
+
+    reached: Flags  # (nodes,), the goal included
+    avoiding: Flags  # (pairs,): the allowed pairs that cannot enter a reached node
 
 
 class AlmostSure(NamedTuple):
@@ -52,9 +54,11 @@ class AlmostSure(NamedTuple):
 class _Groups(NamedTuple):
     """Sets of nodes that join an attractor together. With empty lists, each node is its own."""
 
-    needed: Integers  # (nodes,): at a representative, how many more pairs must enter the attractor
     representative: Integers  # (nodes,) or empty: the first node of the group
     next_member: Integers  # (nodes,) or empty: the next node of the group, or -1
+
+
+_SINGLE_NODES = _Groups(np.empty(0, np.int32), np.empty(0, np.int32))
 
 
 def reachable_from(graph: TransitionGraph, sources: Flags) -> Flags:
@@ -66,16 +70,23 @@ def reachable_from(graph: TransitionGraph, sources: Flags) -> Flags:
 
 
 def can_reach(graph: TransitionGraph, goal: Flags, allowed: Flags | None = None) -> Attractor:
-    """Where some policy reaches the goal with positive probability, and such a policy."""
-    one_pair = np.ones(graph.node_count, np.int32)
-    return _attractor(graph, goal, graph.pair_mask(allowed), _single_nodes(one_pair))
+    """Where some policy reaches the goal with positive probability."""
+    depth = np.subtract(goal, 1, dtype=np.int32)
+    if goal.any() and not goal.all():
+        if graph.has_backward or not (allowed is None or allowed.all()):
+            _grow(graph.backward, depth, graph.pair_mask(allowed))
+        else:
+            _grow(graph.predecessors, depth, np.ones(graph.node_count, np.bool_))
+    return Attractor(depth >= 0, depth, allowed)
 
 
-def cannot_avoid(graph: TransitionGraph, goal: Flags, allowed: Flags | None = None) -> Attractor:
+def cannot_avoid(graph: TransitionGraph, goal: Flags, allowed: Flags | None = None) -> Forced:
     """Where every policy reaches the goal with positive probability."""
-    allowed = graph.pair_mask(allowed)
-    every_pair = _counts(graph.owner[allowed], graph.node_count)
-    return _attractor(graph, goal, allowed, _single_nodes(every_pair))
+    if allowed is None:
+        pair_counts = np.diff(graph.first_pair)
+    else:
+        pair_counts = np.bincount(graph.owner[allowed], minlength=graph.node_count)
+    return _forced(graph, goal, graph.pair_mask(allowed), pair_counts, _SINGLE_NODES)
 
 
 def surely_reach(graph: TransitionGraph, goal: Flags, allowed: Flags | None = None) -> AlmostSure:
@@ -85,7 +96,7 @@ def surely_reach(graph: TransitionGraph, goal: Flags, allowed: Flags | None = No
     when each of its pairs may enter a lost one. So one search backwards from the nodes of
     probability 0 is enough (de Alfaro, 1997).
     """
-    allowed = graph.pair_mask(allowed) & ~goal[graph.owner]
+    allowed = graph.pair_mask(allowed) & ~graph.pairs_of(goal)
     attractor = can_reach(graph, goal, allowed)
     possible = attractor.reached
     no_pairs = np.zeros(graph.pair_count, np.bool_)
@@ -93,15 +104,18 @@ def surely_reach(graph: TransitionGraph, goal: Flags, allowed: Flags | None = No
         return AlmostSure(attractor, allowed, no_pairs, possible)
     at_risk = can_reach(graph, ~possible, allowed).reached & possible
     if not at_risk.any():
-        return AlmostSure(attractor, allowed & possible[graph.owner], no_pairs, possible)
+        return AlmostSure(attractor, allowed & graph.pairs_of(possible), no_pairs, possible)
 
-    labels, inside = end_components(graph, allowed & at_risk[graph.owner])
-    representative = representatives(labels)
-    exits = allowed & ~inside
-    every_exit = _counts(representative[graph.owner[exits]], graph.node_count)
-    groups = _Groups(every_exit, representative, _next_members(representative))
-    lost = _attractor(graph, ~possible, exits, groups)
-    safe = (lost.avoiding | inside) & ~lost.reached[graph.owner]
+    # What is lost even without merging is in no end component, and is far quicker to find.
+    lost = cannot_avoid(graph, ~possible, allowed)
+    labels, inside = end_components(graph, lost.avoiding & graph.pairs_of(at_risk & ~lost.reached))
+    if inside.any():
+        representative = representatives(labels)
+        exits = allowed & ~inside
+        exit_counts = np.bincount(representative[graph.owner[exits]], minlength=graph.node_count)
+        groups = _Groups(representative, next_members(representative))
+        lost = _forced(graph, ~possible, exits, exit_counts, groups)
+    safe = (lost.avoiding | inside) & graph.pairs_of(~lost.reached)
     return AlmostSure(can_reach(graph, goal, safe), safe, inside, possible)
 
 
@@ -114,40 +128,22 @@ def pairs_avoiding(graph: TransitionGraph, nodes: Flags) -> Flags:
     return allowed
 
 
-def _counts(nodes: Integers, node_count: int) -> Integers:
-    return np.bincount(nodes, minlength=node_count).astype(np.int32)
+def _forced(
+    graph: TransitionGraph, goal: Flags, allowed: Flags, pair_counts: Integers, groups: _Groups
+) -> Forced:
+    """A group joins once all of its pairs may enter. `allowed` becomes the result's `avoiding`."""
+    depth = np.maximum(pair_counts, 1).astype(np.int32, copy=False)
+    np.negative(depth, out=depth)
+    depth[goal] = 0
+    _grow(graph.backward, depth, allowed, groups)
+    return Forced(depth >= 0, allowed)
 
 
-def _single_nodes(needed: Integers) -> _Groups:
-    empty = np.empty(0, np.int32)
-    return _Groups(needed, empty, empty)
-
-
-def _next_members(representative: Integers) -> Integers:
-    """Link each group's nodes into a list, in order of number."""
-    by_group = np.argsort(representative, kind="stable")
-    same_group = representative[by_group[1:]] == representative[by_group[:-1]]
-    next_member = np.full(len(representative), -1, np.int32)
-    next_member[by_group[:-1][same_group]] = by_group[1:][same_group]
-    return next_member
-
-
-def _attractor(graph: TransitionGraph, goal: Flags, allowed: Flags, groups: _Groups) -> Attractor:
-    """Grow the goal backwards: a group joins once enough of its pairs may enter what has joined.
-
-    `allowed` becomes the result's `avoiding`.
-    """
-    attractor = Attractor(
-        reached=np.empty(graph.node_count, np.bool_),
-        choice=np.full(graph.node_count, -1, np.int32),
-        depth=np.where(goal, np.int32(0), np.int32(-1)),
-        closer=np.zeros(graph.pair_count, np.bool_),
-        avoiding=allowed,
-    )
-    queue = np.empty(graph.node_count, np.int32)
-    _search_backward.sized(graph.work)(graph.backward, groups, attractor, queue)
-    np.greater_equal(attractor.depth, 0, out=attractor.reached)
-    return attractor
+def _grow(
+    backward: BackwardArrays, depth: Integers, avoiding: Flags, groups: _Groups = _SINGLE_NODES
+) -> None:
+    search = _search_backward.sized(len(depth) + len(backward.arrivals))
+    search(backward, groups, depth, avoiding, np.empty(len(depth), np.int32))
 
 
 @Kernel
@@ -170,12 +166,14 @@ def _search_forward(graph: ForwardArrays, reached: Flags, stack: Integers) -> No
 
 @Kernel
 def _search_backward(
-    backward: BackwardArrays, groups: _Groups, attractor: Attractor, queue: Integers
+    backward: BackwardArrays, groups: _Groups, depth: Integers, avoiding: Flags, queue: Integers
 ) -> None:
-    """Breadth-first search from the nodes of depth 0, which fills in `attractor`."""
+    """Breadth-first search from the nodes of depth 0. It clears the pairs that enter what it finds.
+
+    Until a group joins, its representative's `depth` is minus the number of pairs that have yet to.
+    """
     first_arrival, arrivals, owner = backward
-    needed, representative, next_member = groups
-    _, choice, depth, closer, avoiding = attractor
+    representative, next_member = groups
     head = tail = 0
     for node in range(len(depth)):
         if depth[node] == 0:
@@ -199,18 +197,12 @@ def _search_backward(
                 continue
             avoiding[pair] = False
             source = owner[pair]
-            if depth[source] < 0:
-                member = representative[source] if len(representative) else np.int32(source)
-                needed[member] -= 1
-                if needed[member] == 0:
-                    choice[source] = pair
-                    closer[pair] = True
-                    while member >= 0:
-                        depth[member] = depth[target] + 1
-                        queue[tail] = member
-                        tail += 1
-                        member = next_member[member] if len(next_member) else np.int32(-1)
-            elif depth[source] > depth[target]:
-                closer[pair] = True
-                if pair < choice[source]:
-                    choice[source] = pair
+            member = representative[source] if len(representative) else np.int32(source)
+            if depth[member] < -1:
+                depth[member] += 1
+            elif depth[member] == -1:
+                while member >= 0:
+                    depth[member] = depth[target] + 1
+                    queue[tail] = member
+                    tail += 1
+                    member = next_member[member] if len(next_member) else np.int32(-1)

@@ -43,7 +43,7 @@ class DecidedNodes:
     @property
     def open_pairs(self) -> Flags:
         """The mask of the undecided nodes' pairs."""
-        return np.repeat(~self.decided, np.diff(self.problem.first_pair))
+        return self.problem.pairs_of(~self.decided)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -18,6 +18,7 @@ import numpy as np
 from mdpdsl.model.arrays import Flags, Floats, Integers
 from mdpdsl.solvers.graph.components import DepthFirstSearch, closed_labels, depth_first
 from mdpdsl.solvers.graph.reachability import can_reach
+from mdpdsl.solvers.graph.transition_graph import stable_order
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.reduction.proper_policies import goal_directed_policy
 from mdpdsl.solvers.total_reward.gauss_seidel_kernels import Route, slide_window
@@ -56,12 +57,12 @@ class SweepSchedule:
         # Begun on a second thread, on the chance that it is needed.
         threads = worthwhile(problem.threads, problem.work)
         finish_attractor = ahead(partial(can_reach, problem, goal), threads)
-        search = depth_first(problem, problem.pair_mask())
+        search = depth_first(problem)
         labels = search.labels
+        no_pairs = np.broadcast_to(np.int32(-1), problem.node_count)
         if _is_nearly_acyclic(problem, search):
-            route = _route(problem, search.postorder, labels, None)
+            route = _route(problem, search.order, labels, None)
             problem.forget_backward()
-            no_pairs = np.broadcast_to(np.int32(-1), problem.node_count)
             return cls(route, _POSTORDER_SWEEPS, no_pairs)
         del search
 
@@ -74,7 +75,7 @@ class SweepSchedule:
 
         # With no discount, the first policy must not take exponentially long to terminate.
         is_discounted = problem.discount < 1
-        pairs = attractor.choice if is_discounted else goal_directed_policy(problem, attractor)
+        pairs = no_pairs if is_discounted else goal_directed_policy(problem, attractor)
         route = _route(problem, attractor.nearest_first(), labels, attractor.depth)
         distance = int(attractor.depth.max())
         width = min(max(int(distance * _WINDOW_SHARE), _MIN_WIDTH), _MAX_WIDTH)
@@ -109,7 +110,7 @@ def _route(problem: Problem, nodes: Integers, labels: Integers, depth: Integers 
     order = nodes[problem.nonterminal[nodes]]
     components = labels[order]
     if (components[1:] < components[:-1]).any():
-        by_component = np.argsort(components, kind="stable")
+        by_component = stable_order(components)
         order = order[by_component]
         components = components[by_component]
     starts_component = np.concatenate([[True], components[1:] != components[:-1], [True]])

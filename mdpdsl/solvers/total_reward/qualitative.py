@@ -118,10 +118,9 @@ def _decide_zeros(known: DecidedNodes, allowed: Flags) -> None:
     state_pairs = slice(problem.first_pair[problem.ended])
     if not free[state_pairs].any():
         return
-    gains = known.values > 0
-    gains[problem.owner[allowed & (problem.payoffs > 0)]] = True
+    gains = (known.values > 0) | (problem.first_allowed(allowed & (problem.payoffs > 0)) >= 0)
     may_gain = can_reach(problem, gains, allowed).reached
-    free &= ~may_gain[problem.owner]
+    free &= problem.pairs_of(~may_gain)
     if free.any():
         to_zero = surely_reach(problem, known.decided & (known.values == 0), free).attractor
         known.decide(to_zero.depth > 0, 0.0, goal_directed_policy(problem, to_zero))

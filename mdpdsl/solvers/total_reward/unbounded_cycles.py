@@ -14,6 +14,7 @@ from mdpdsl.solvers.certificates.tolerance import CANCELLED, rounding
 from mdpdsl.solvers.graph.end_components import end_components
 from mdpdsl.solvers.graph.reachability import can_reach
 from mdpdsl.solvers.problem import Problem
+from mdpdsl.solvers.reduction.proper_policies import goal_directed_policy
 from mdpdsl.solvers.reduction.quotient import DecidedNodes, Quotient
 from mdpdsl.solvers.total_reward.policy_iteration import (
     PolicyIteration,
@@ -114,6 +115,7 @@ def _describe_cycle(model: Model, problem: Problem, pairs: Flags) -> str:
     pair = int(np.argmax(np.where(pairs, problem.payoffs, -np.inf)))
     node = home = int(problem.owner[pair])
     way_home = can_reach(problem, np.arange(problem.node_count) == home, pairs)
+    homeward = goal_directed_policy(problem, way_home)
     steps: list[str] = []
     while len(steps) < _STEPS_SHOWN:
         if node < model.ended:
@@ -126,7 +128,7 @@ def _describe_cycle(model: Model, problem: Problem, pairs: Flags) -> str:
         node = int(successors[np.argmin(distance)])
         if node == home:
             return " ".join([*steps, _label(model, home)])
-        pair = int(way_home.choice[node])
+        pair = int(homeward[node])
     return " ".join([*steps, "... ->", _label(model, home)])
 
 

@@ -1,5 +1,6 @@
 """Graph analysis against its definitions."""
 
+from dataclasses import astuple
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +13,8 @@ from mdpdsl.model.objective import Objective
 from mdpdsl.solvers.graph import components, reachability
 from mdpdsl.solvers.graph.end_components import end_components
 from mdpdsl.solvers.graph.transition_graph import TransitionGraph
+from mdpdsl.solvers.problem import Problem
+from mdpdsl.solvers.reduction.proper_policies import goal_directed_policy
 from tests.solvers.exact import in_three_stages, reachable
 from tests.solvers.shapes import grid, walk
 
@@ -89,7 +92,10 @@ def test_reaching_node_zero(nodes):
     sure = reachability.surely_reach(graph, goal).attractor
     assert members(sure.reached) == fixpoint(lambda within: attractor(any, within), everywhere)
     pairs = [pair for node in nodes for pair in node]
-    chain = closure([[pairs[choice]] if choice >= 0 else [] for choice in sure.choice])
+    ones = np.ones(len(graph.columns))
+    rest = ones, np.zeros(len(pairs)), np.zeros(len(nodes)), 1.0, (len(nodes),)
+    policy = goal_directed_policy(Problem(*astuple(graph), *rest), sure)
+    chain = closure([[pairs[choice]] if choice >= 0 else [] for choice in policy])
     assert all(0 in chain[later] for node in members(sure.reached) for later in chain[node])
 
 
