@@ -10,6 +10,7 @@ import numpy as np
 
 from mdpdsl.diagnostics import DEFAULT_LIMITS, Diagnostic, Limits, ModelError, OptionError, Span
 from mdpdsl.model.arrays import Flags, Floats, Integers, owners
+from mdpdsl.model.family import EarlierAnswer, Family
 from mdpdsl.model.objective import Objective, require_equal_steps, require_single_value
 from mdpdsl.model.states import StateSpace
 from mdpdsl.model.transitions.approximation import Approximation
@@ -182,7 +183,7 @@ class Model:
     def with_params(self, params: Mapping[str, object] | None = None, /, **more: object) -> "Model":
         """The model that `load` would give with these parameters changed, and all else the same.
 
-        Its text is not read or parsed again, and its solver expects that many solves will follow.
+        Its text is not read or parsed again, and its solve may start from the one before.
         """
         if self.reload is None:
             hint = "parameters belong to a model in the .mdp language or in PRISM's"
@@ -190,7 +191,19 @@ class Model:
         if not isinstance(params, Mapping | None):
             message = f"expected a dict of parameters, not {type(params).__name__}"
             raise OptionError.of("bad-option", message, hint="write `with_params(name=value)`")
-        return self.reload({**(params or {}), **more})
+        changed = self.reload({**(params or {}), **more})
+        vars(changed).update(family=self.family, earlier_answer=self.family.latest)
+        return changed
+
+    @cached_property
+    def family(self) -> Family:
+        """What it shares with the models that `with_params` makes from it, or made it from."""
+        return Family()
+
+    @cached_property
+    def earlier_answer(self) -> EarlierAnswer | None:
+        """The family's latest when it was made. That is fixed, so solving it is repeatable."""
+        return None
 
     def expect(self, values: Floats, ended: float = 0.0) -> Floats:
         """For each pair, the expectation of the next state's value."""

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from math import inf
 from numbers import Real
-from typing import Any
 
 from mdpdsl.diagnostics import ModelError, OptionError, did_you_mean
 from mdpdsl.model.behaviour import Behaviour
@@ -24,6 +23,7 @@ from mdpdsl.solvers.unconstrained import (
     solve_unconstrained,
     solve_with,
 )
+from mdpdsl.solvers.warm_start import pass_on, warm_start
 from mdpdsl.system.cores import at_most_cores, check_core_count
 
 MAX_TRACED_STATES = 1000  # A trace keeps every state's value at every iteration.
@@ -55,39 +55,43 @@ def solve_model(
     """As `mdpdsl.solve`, with `initial` already made into a policy for this model."""
     check_options(model, method, tol, trace, threads)
     model.require_markov()
-    if model.objective.is_formula:
-        return _solve_formula(model, SolveOptions(method, float(tol), trace, threads), initial)
-    model.require_objective()
+    options = SolveOptions(method, float(tol), trace, threads)
+    with at_most_cores(threads):
+        if model.objective.is_formula:
+            return _solve_formula(model, options, initial)
+        model.require_objective()
+        solution = _solve_objective(model, options, initial)
+    return replace(solution, find_behaviour=_find_behaviour)
+
+
+def _solve_objective(model: Model, options: SolveOptions, initial: Policy | None) -> Solution:
+    method, tol, trace, threads, _ = options
     if model.objective.timed:
-        options = {"method": method, "trace": trace, "threads": threads}
-        solution = _solve_timed(model, float(tol), initial, options)
-        return replace(solution, find_behaviour=_find_behaviour)
+        return _solve_timed(model, options, initial)
     if initial is not None:
         check_takes_initial(model, method)
     if model.is_factored:
         from mdpdsl.solvers.factored.solve import solve_unless_listed
 
-        with at_most_cores(threads):
-            if found := solve_unless_listed(model, None, method, float(tol), trace):
-                return replace(found, find_behaviour=_find_behaviour)
+        if found := solve_unless_listed(model, None, method, tol, trace):
+            return found
     if trace and method != "lp":
         from mdpdsl.solvers.textbook import is_traced_here
 
         if is_traced_here(model.objective):
             return _with_trace(solve_model(model, tol=tol, threads=threads), method, initial)
-    start = None
+    start = warm_start(model) if method == "auto" and not trace else None
     if initial is not None:
         from mdpdsl.solvers.policies.evaluation import evaluate_allowing_infinite
 
-        with at_most_cores(threads):
-            start = evaluate_allowing_infinite(initial, float(tol))
+        start = evaluate_allowing_infinite(initial, tol)
 
     def find(tolerance: float) -> Solution:
-        return solve_with(_SOLVERS, model, SolveOptions(method, tolerance, trace, threads, start))
+        return solve_with(_SOLVERS, model, options._replace(tol=tolerance, start=start))
 
-    with at_most_cores(threads):
-        solution = with_model_error(model, float(tol), find, solve_unconstrained)
-    return replace(solution, find_behaviour=_find_behaviour)
+    solution = with_model_error(model, tol, find, solve_unconstrained)
+    pass_on(solution)
+    return solution
 
 
 def _with_trace(answer: Solution, method: str, initial: Policy | None) -> Solution:
@@ -105,8 +109,7 @@ def _solve_formula(model: Model, options: SolveOptions, initial: Policy | None) 
 
     if options.trace or initial is not None:
         require_single_value(model.objective, "a trace or an initial policy")
-    with at_most_cores(options.threads):
-        return solve_question(model, options)
+    return solve_question(model, options)
 
 
 def _find_behaviour(policy: Policy) -> Behaviour:
@@ -116,21 +119,26 @@ def _find_behaviour(policy: Policy) -> Behaviour:
     return find_behaviour(policy)
 
 
-def _solve_timed(
-    model: Model, tol: float, initial: Policy | None, options: dict[str, Any]
-) -> Solution:
+def _solve_timed(model: Model, options: SolveOptions, initial: Policy | None) -> Solution:
     from mdpdsl.solvers.semi_markov import Equivalent, lends_time, through_equivalent
 
+    method, tol, trace, threads, _ = options
+
     def find(equivalent: Equivalent, tolerance: float) -> Solution:
-        first = initial and equivalent.adopt(initial)
-        return solve_model(equivalent.model, tol=tolerance, initial=first, **options)
+        return solve_model(
+            equivalent.model,
+            method=method,
+            tol=tolerance,
+            trace=trace,
+            threads=threads,
+            initial=initial and equivalent.adopt(initial),
+        )
 
-    with at_most_cores(options["threads"]):
-        if not (model.objective.constraints and lends_time(model)):
-            return through_equivalent(model, tol, find)
-        from mdpdsl.solvers.constrained.instant_steps import INNER_SHARE, certified_by_duality
+    if not (model.objective.constraints and lends_time(model)):
+        return through_equivalent(model, tol, find)
+    from mdpdsl.solvers.constrained.instant_steps import INNER_SHARE, certified_by_duality
 
-        return certified_by_duality(through_equivalent(model, INNER_SHARE * tol, find), tol)
+    return certified_by_duality(through_equivalent(model, INNER_SHARE * tol, find), tol)
 
 
 def optimum_if_any(model: Model, tol: float) -> Solution | None:

@@ -1,4 +1,6 @@
+import gc
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -66,3 +68,36 @@ def test_mistakes_are_named():
         mdpdsl.loads(QUEUE).with_params(0.5)
     with pytest.raises(mdpdsl.OptionError, match="has no parameters"):
         mdpdsl.from_arrays(np.ones((1, 1, 1)), np.ones((1, 1)), discount=0.5).with_params(a=1)
+
+
+def test_a_solve_starts_from_the_one_before_and_is_repeatable():
+    model = mdpdsl.loads(QUEUE, params={"size": 150}, discount=0.99)
+    cold = mdpdsl.solve(model.with_params(arrival=0.41))
+    again = model.with_params(arrival=0.41)
+    warm = mdpdsl.solve(again)
+    assert warm.certified and warm.iterations == 1 < cold.iterations
+    nearby = model.with_params(arrival=0.42)
+    first = mdpdsl.solve(nearby)
+    mdpdsl.solve(model.with_params(arrival=0.9))
+    assert np.array_equal(mdpdsl.solve(nearby).values, first.values)
+
+
+@pytest.mark.parametrize("size", [4, 150])
+def test_a_misleading_earlier_answer_changes_no_answer(size):
+    model = mdpdsl.loads(QUEUE, params={"size": size})
+    random = np.random.default_rng(0)
+    for _ in range(6):
+        fees = (random.normal(size=2) * 10.0 ** random.integers(-3, 12)).tolist()
+        changes = {"fees": fees, "arrival": random.random(), "size": size + random.integers(5) // 4}
+        ours = mdpdsl.solve(model.with_params(changes))
+        theirs = mdpdsl.solve(mdpdsl.loads(QUEUE, params=changes))
+        assert ours.certified
+        assert np.abs(ours.values - theirs.values).max() <= ours.error_bound + theirs.error_bound
+
+
+def test_passing_an_answer_on_keeps_no_earlier_model_alive():
+    model = mdpdsl.loads(QUEUE)
+    earlier = weakref.ref(mdpdsl.solve(model.with_params(arrival=0.1)).model)
+    later = model.with_params(arrival=0.2)
+    gc.collect()
+    assert later.earlier_answer is not None and earlier() is None
