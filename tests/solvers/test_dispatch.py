@@ -113,7 +113,8 @@ def test_the_tolerance_rule():
     assert allowed_error(1e-6, 1.0, horizon=1e30) == 1e-6
 
 
-def test_small_models_load_nothing_heavy():
+def test_small_models_load_nothing_heavy(monkeypatch, tmp_path):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))  # Cached kernels would be worth loading.
     script = (
         "import sys, mdpdsl\n"
         "assert all(mdpdsl.solve(mdpdsl.load(path)).certified for path in sys.argv[1:])\n"
