@@ -6,12 +6,12 @@ Threads share the nodes, and no node's result depends on which thread computes i
 """
 
 from collections.abc import Callable
-from math import sqrt
+from math import copysign, sqrt
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from mdpdsl.jit.kernel import Kernel
+from mdpdsl.jit.kernel import Kernel, inlined
 from mdpdsl.model.arrays import Floats, Integers
 from mdpdsl.solvers.certificates.tolerance import EPSILON, rounding
 from mdpdsl.solvers.problem import Discounting, Problem, ProblemArrays
@@ -132,6 +132,14 @@ def _run_on_nodes(
     return share(run, first_pair, entries, problem.threads)
 
 
+@inlined
+def _raised_if_greater(left: float, right: float, old: float, new: float) -> float:
+    """`max(old, new) if left > right else old`, which as written would compile to a branch."""
+    cap = -copysign(np.inf, right - left)
+    capped = cap if cap < new else new
+    return capped if capped > old else old
+
+
 @Kernel
 def _back_up(
     problem: ProblemArrays,
@@ -162,11 +170,10 @@ def _back_up(
             best_q = q if q > best_q else best_q
 
             # Which pair wins is too random to predict, so these lines have no branch.
-            is_better = q > to_beat
             top_of_tie = q + tie_share * (abs(payoffs[pair]) + abs(expected))
-            chosen_q = q if is_better else chosen_q
-            to_beat = top_of_tie if is_better else to_beat
-            choice += is_better * (np.int64(pair) - choice)
+            choice += (q > to_beat) * (np.int64(pair) - choice)
+            chosen_q = _raised_if_greater(q, to_beat, chosen_q, q)
+            to_beat = _raised_if_greater(q, to_beat, to_beat, top_of_tie)
 
         pairs[node] = choice
         value = values[node]
