@@ -136,12 +136,16 @@ class Problem(TransitionGraph):
         """Whether some state is terminal, or some step may end the episode."""
         if not self.nonterminal[: self.ended].all():
             return True
-        may_end = np.arange(self.node_count) == self.ended
+        may_end = np.zeros(self.node_count, np.bool_)
+        may_end[self.ended] = True
         for begin, end in [*self.later_stages, (0, self.stage_ends[0])]:
             first_pair = self.first_pair[begin : end + 1]
             low, high = self.first_entry[first_pair[[0, -1]]]
             columns = self.columns[low:high]
-            if len(columns) and may_end[columns.min() : columns.max() + 1].any():
+            # Mostly no column is as high as `ended`, and then one pass over them is enough.
+            lowest = may_end.argmax()
+            highest = columns.max(initial=-1)
+            if highest >= lowest and may_end[columns.min() : highest + 1].any():
                 entries = low + np.flatnonzero(may_end[columns])
                 nodes = begin + np.searchsorted(self.first_entry[first_pair], entries, "right") - 1
                 may_end[nodes] = True

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mdpdsl.diagnostics import DataError, Limits
 from mdpdsl.jit.kernel import Kernel
-from mdpdsl.model.arrays import Floats, Integers, offsets
+from mdpdsl.model.arrays import Flags, Floats, Integers, offsets
 from mdpdsl.model.transitions.stage import Stage
 from mdpdsl.model.variables import SUM_TOLERANCE
 from mdpdsl.system.threads import share_evenly
@@ -60,28 +60,24 @@ def gather_stage(
 ) -> Stage:
     """A stage that shares no memory with the blocks. `describe` names a pair in errors."""
     sources = [compress(block.matrix) for block in blocks]
-    lengths = np.zeros(pair_count, np.int64)
-    for block, source in zip(blocks, sources, strict=True):
-        lengths[block.pairs] = np.diff(source.first_entry)[block.rows]
-    entries = int(lengths.sum())
-    limits.require("max_transitions", entries, "P has {count} entries")
+    first_entry = _first_entries(blocks, sources, pair_count, limits)
+    entries = int(first_entry[-1])
     state_count = blocks[0].matrix.shape[1]
-    target = CompressedRows(offsets(lengths), np.empty(entries, np.int32), np.empty(entries))
-    sums = np.empty(pair_count)
+    target = CompressedRows(first_entry, np.empty(entries, np.int32), np.empty(entries))
+    is_sound = np.empty(pair_count, np.bool_)
+    tolerance = max(sum_tolerance(block.matrix.dtype) for block in blocks)
     copy_rows = _copy_rows.sized(2 * entries)
 
     def copy_part(block: Block, source: CompressedRows, begin: int, end: int) -> int:
-        last_place = np.full(state_count, -1, np.int32)
+        last_end = np.zeros(state_count, np.int32)
         rows, pairs = block.rows[begin:end], block.pairs[begin:end]
-        return copy_rows(source, rows, pairs, target, sums, last_place)
+        return copy_rows(source, rows, pairs, target, tolerance, is_sound, last_end)
 
     zeros = 0
     for block, source in zip(blocks, sources, strict=True):
         copy = partial(copy_part, block, source)
         zeros += sum(share_evenly(copy, len(block.rows), len(source.columns)))
 
-    tolerance = max(sum_tolerance(block.matrix.dtype) for block in blocks)
-    is_sound = np.abs(sums - 1) <= tolerance
     if not is_sound.all():
         pair = int(is_sound.argmin())
         raise _row_error(blocks, pair, describe(pair), int(np.count_nonzero(~is_sound)))
@@ -91,6 +87,22 @@ def gather_stage(
     matrix = stage.to_scipy()
     matrix.eliminate_zeros()
     return Stage.from_scipy(matrix)
+
+
+def _first_entries(
+    blocks: Sequence[Block], sources: Sequence[CompressedRows], pair_count: int, limits: Limits
+) -> Integers:
+    """Where each pair's row will start, and the total."""
+    require_room = partial(limits.require, "max_transitions")
+    rows, given = blocks[0].rows, sources[0].first_entry
+    if rows is blocks[0].pairs and len(rows) == pair_count == len(given) - 1:
+        require_room(int(given[-1] - given[0]), "P has {count} entries")
+        return (given - given[0]).astype(np.int32, copy=False)
+    lengths = np.zeros(pair_count, np.int64)
+    for block, source in zip(blocks, sources, strict=True):
+        lengths[block.pairs] = np.diff(source.first_entry).take(block.rows)
+    require_room(int(lengths.sum()), "P has {count} entries")
+    return offsets(lengths)
 
 
 def compress(matrix: Any) -> CompressedRows:
@@ -138,14 +150,15 @@ def _copy_rows(
     rows: Integers,
     pairs: Integers,
     target: CompressedRows,
-    sums: Floats,
-    last_place: Integers,
+    tolerance: float,
+    is_sound: Flags,
+    last_end: Integers,
 ) -> int:
-    """Copy each of `rows` to its pair's row of `target`, scaled to sum to 1, and note its sum.
+    """Copy each of `rows` to its pair's row of `target`, scaled to sum to 1.
 
     A repeated column is added to its first entry, and leaves a zero. Returns how many zeros there
-    are. A row with a negative entry or a column out of range gets a sum of NaN. `last_place` is
-    scratch: where in `target` each column was last written.
+    are. A pair is sound if its row sums to 1, with no negative entry or column out of range.
+    `last_end` is scratch, at first 0: the place in `target` after each column's last entry.
     """
     first_entry, columns, values = source
     new_first_entry, new_columns, new_values = target
@@ -167,19 +180,19 @@ def _copy_rows(
             copy = np.uintp(entry) - begin + new_begin
             new_columns[copy] = columns[entry]
             new_values[copy] = values[entry] * scale
-        if not (is_clean and last_column < len(last_place)):
+        if not (is_clean and last_column < len(last_end)):
             for entry in range(begin, end):
                 column = columns[entry]
                 place = np.intp(np.uintp(entry) - begin + new_begin)
-                if values[entry] < 0 or column < 0 or column >= len(last_place):
+                if values[entry] < 0 or column < 0 or column >= len(last_end):
                     total = np.nan
                 elif values[entry] == 0:
                     zeros += 1
-                elif np.intp(new_begin) <= last_place[column] < place:
-                    new_values[last_place[column]] += new_values[place]
+                elif np.intp(new_begin) < last_end[column] <= place:
+                    new_values[last_end[column] - 1] += new_values[place]
                     new_values[place] = 0.0
                     zeros += 1
                 else:
-                    last_place[column] = place
-        sums[pairs[item]] = total
+                    last_end[column] = place + 1
+        is_sound[pairs[item]] = abs(total - 1) <= tolerance
     return zeros

@@ -86,6 +86,8 @@ class Metadata:
             message = f"the {self.objective.quantity} of {describe(pair)} is {payoffs[pair]}"
             hint = f"{self.unavailable} marks an unavailable action"
             raise DataError.of("bad-data", message, hint=hint)
+        # From 0, so that there are no negative zeros.
+        signed = np.subtract if self.objective.minimize else np.add
         return Model(
             name=self.name,
             objective=self.objective,
@@ -94,7 +96,7 @@ class Metadata:
             first_pair=offsets(counts),
             pair_action=actions.astype(np.int32),
             stages=gather_stages(blocks, len(states), describe, self.limits),
-            rewards=0.0 + self.objective.sign * payoffs.astype(np.float64, copy=False),
+            rewards=signed(0.0, payoffs, dtype=np.float64),
             start=self.start,
             terminal=self.terminal,
             target=np.zeros(len(self.states), np.bool_),

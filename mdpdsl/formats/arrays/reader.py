@@ -109,20 +109,36 @@ def from_pairs(
     kept = payoffs != metadata.unavailable
     if metadata.terminal.any():
         kept &= ~metadata.terminal[states]
-    keys = states * action_count + actions
-    if (keys[1:] > keys[:-1]).all() and kept.all():  # The usual case, which needs no copies.
-        rows = np.arange(row_count, dtype=np.int32)
+    rows = np.arange(row_count, dtype=np.int32)
+    if not _is_sorted(states, actions):
+        rows = _sorted_rows(metadata, states, actions)
+        rows = rows[kept[rows]]
+    elif kept.all():  # The usual case, which needs no copies.
         return metadata.build([Block(P, rows, rows)], states, actions, payoffs)
+    else:
+        rows = rows[kept]
+    block = Block(P, rows, np.arange(len(rows), dtype=np.int32))
+    return metadata.build([block], states.take(rows), actions.take(rows), payoffs.take(rows))
 
+
+def _is_sorted(states: Integers, actions: Integers) -> bool:
+    """Whether the pairs are in order of state and then of action, with none repeated."""
+    is_later = actions[1:] > actions[:-1]
+    is_later &= states[1:] == states[:-1]
+    is_later |= states[1:] > states[:-1]
+    return bool(is_later.all())
+
+
+def _sorted_rows(metadata: Metadata, states: Integers, actions: Integers) -> Integers:
+    """The rows in order of state and then of action. No two may be for the same pair."""
+    keys = states * len(metadata.actions) + actions
     rows = np.argsort(keys, kind="stable").astype(np.int32)
     repeats = np.flatnonzero(np.diff(keys[rows]) == 0)
     if len(repeats):
         one, other = rows[repeats[0] : repeats[0] + 2]
         pair_name = metadata.describe(states[one], actions[one])
         raise DataError.of("bad-data", f"rows {one} and {other} are both for {pair_name}")
-    rows = rows[kept[rows]]
-    block = Block(P, rows, np.arange(len(rows), dtype=np.int32))
-    return metadata.build([block], states[rows], actions[rows], payoffs[rows])
+    return rows
 
 
 def _indices(name: str, given: Any, bound: int, count: int) -> Integers:
@@ -130,6 +146,8 @@ def _indices(name: str, given: Any, bound: int, count: int) -> Integers:
     array = numeric(name, given)
     if array.shape != (count,):
         raise DataError.of("bad-data", f"P has {count:,} rows, but {name} has shape {array.shape}")
+    if array.dtype.kind != "f" and array.min() >= 0 and array.max() < bound:
+        return array.astype(np.intp, copy=False)
     is_index = (array >= 0) & (array < bound)
     if array.dtype.kind == "f":
         is_index &= array == np.floor(array)
