@@ -29,3 +29,23 @@ def prefetch(array: Any, index: Any) -> None:
 def call_native(address: int, record: int, first: int, second: int) -> int:
     """Call a `NativeFunction` of a record and two integers, given its address and the record's."""
     return int(_NATIVE_CALL(address)(record, first, second))
+
+
+# Compiled, these three are atomic, and a thread that reads a word with them also sees all that its
+# writer had written before. A kernel that runs as Python must be the only one to use the array.
+
+
+def load_shared(array: Any, index: Any) -> Any:
+    return array[index]
+
+
+def store_shared(array: Any, index: Any, value: Any) -> None:
+    array[index] = value
+
+
+def compare_and_swap(array: Any, index: Any, expected: Any, value: Any) -> bool:
+    """Store the value if the word is as expected, and say whether it was."""
+    is_expected = bool(array[index] == expected)
+    if is_expected:
+        array[index] = value
+    return is_expected

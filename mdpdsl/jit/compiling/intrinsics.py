@@ -1,4 +1,4 @@
-"""Two instructions that Numba does not offer: a prefetch, and a call to a given address."""
+"""Instructions that Numba does not offer: a prefetch, a call to a given address, and atomics."""
 
 from collections.abc import Callable
 from functools import cache
@@ -7,6 +7,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, type_callable
+
+from mdpdsl.jit.marks import compare_and_swap, load_shared, store_shared
 
 _WORD = ir.IntType(64)
 _POINTER = ir.IntType(8).as_pointer()
@@ -26,9 +28,7 @@ def compile_as_prefetch(function: Callable[..., None]) -> None:
 
 
 def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    address = builder.bitcast(builder.gep(array.data, [index]), _POINTER)
+    address = builder.bitcast(_item_address(context, builder, signature, arguments), _POINTER)
     operands = [address, _FOR_READING, _HIGHEST_LOCALITY, _DATA_CACHE]
     function_type = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
     intrinsic = builder.module.declare_intrinsic("llvm.prefetch", [address.type], function_type)
@@ -50,3 +50,37 @@ def _emit_call(context: Any, builder: Any, signature: Any, arguments: Any) -> An
     )
     callee = builder.inttoptr(address, _CALLEE.as_pointer())
     return builder.call(callee, [builder.inttoptr(record, _POINTER), first, second])
+
+
+@cache
+def compile_atomics() -> None:
+    """They take an array of 64-bit integers, an index, and such integers."""
+    word = types.int64
+    type_callable(load_shared)(lambda context: lambda array, index: word)
+    type_callable(store_shared)(lambda context: lambda array, index, value: types.none)
+    type_callable(compare_and_swap)(lambda context: lambda array, index, old, new: types.boolean)
+    lower_builtin(load_shared, types.Array, types.Integer)(_emit_load)
+    lower_builtin(store_shared, types.Array, types.Integer, word)(_emit_store)
+    lower_builtin(compare_and_swap, types.Array, types.Integer, word, word)(_emit_swap)
+
+
+def _emit_load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.load_atomic(_item_address(context, builder, signature, arguments), "acquire", 8)
+
+
+def _emit_store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    address = _item_address(context, builder, signature, arguments)
+    builder.store_atomic(arguments[2], address, "release", 8)
+    return context.get_dummy_value()
+
+
+def _emit_swap(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    address = _item_address(context, builder, signature, arguments)
+    return builder.extract_value(builder.cmpxchg(address, *arguments[2:], "seq_cst"), 1)
+
+
+def _item_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Of the item that the first two arguments, a flat array and an index, stand for."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    return builder.gep(array.data, [index])

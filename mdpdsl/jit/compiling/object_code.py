@@ -10,7 +10,11 @@ from numba.extending import register_jitable
 
 from mdpdsl.jit.compiling.entry import result_format, write_entry
 from mdpdsl.jit.compiling.inlining import InliningCompiler
-from mdpdsl.jit.compiling.intrinsics import compile_as_native_call, compile_as_prefetch
+from mdpdsl.jit.compiling.intrinsics import (
+    compile_as_native_call,
+    compile_as_prefetch,
+    compile_atomics,
+)
 from mdpdsl.jit.compiling.vectors import compile_lanes_as_vectors
 from mdpdsl.jit.host import host_machine
 from mdpdsl.jit.marks import call_native, prefetch, unregistered
@@ -34,6 +38,7 @@ def compile_kernel(
     """Code for arguments like these, whose entry has this `name`, and what its caller must know."""
     compile_as_prefetch(prefetch)
     compile_as_native_call(call_native)
+    compile_atomics()
     compile_lanes_as_vectors()
     while unregistered:
         register_jitable(**_OPTIONS)(unregistered.pop())
