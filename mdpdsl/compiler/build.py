@@ -199,7 +199,7 @@ def _explore(
     search.generate = _generate
     complete(search)
     require_start(search)
-    search.release("buckets", "last_entries", "errors")
+    search.release("last_entries", "errors")
     return _Explored(search, _silent_rules(writer, search))
 
 

@@ -42,7 +42,7 @@ def assemble_model(search: Search, order: NodeOrder, extra_gains: Floats | None)
     return Model(
         name=program.name,
         objective=program.objective,
-        states=search.frame.states(search.keys.take(order.states, axis=0)),
+        states=search.frame.states(order.state_keys),
         actions=actions,
         first_pair=order.first_pair,
         pair_action=pair_action,
@@ -86,8 +86,7 @@ def _pair_actions(search: Search, order: NodeOrder) -> tuple[tuple[Action, ...],
     actions, places = order_actions(search.frame.program, search.action_keys, search.taken)
     first_pair = order.first_pair
     pairs = order.rows._replace(starts=order.rows.starts[: len(order.states)], first=first_pair)
-    pair_action = np.empty(first_pair[-1], np.int32)
-    return actions, pairs.gather(search.graph.row_actions, pair_action, places)
+    return actions, pairs.gather(search.graph.row_actions, places)
 
 
 def _start(search: Search, order: NodeOrder, terminal: Flags) -> Floats:

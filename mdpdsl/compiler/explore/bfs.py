@@ -12,14 +12,13 @@ from mdpdsl.compiler.codegen.assembler import Routine
 from mdpdsl.compiler.codegen.state_layout import Frame, largest_span
 from mdpdsl.compiler.explore import state_graph as g
 from mdpdsl.compiler.explore.buffers import growing, new_graph
-from mdpdsl.compiler.explore.state_graph import StateGraph, claim, enter_log, logged, unclaimed
-from mdpdsl.compiler.explore.workers import ANY_WORK, LEAST_WORK, Workers
+from mdpdsl.compiler.explore.state_graph import StateGraph, logged
+from mdpdsl.compiler.explore.turns import Rotation, explore
+from mdpdsl.compiler.explore.workers import Workers
 from mdpdsl.compiler.vm import opcodes as op
-from mdpdsl.compiler.vm.backtracking import MergePool
-from mdpdsl.compiler.vm.interpreter import Memory, run
+from mdpdsl.compiler.vm.hash_table import KeyTable
 from mdpdsl.compiler.vm.memory import Machine
 from mdpdsl.diagnostics import LimitError, Limits, Span
-from mdpdsl.jit.kernel import Kernel
 from mdpdsl.model.arrays import Flags, Integers
 from mdpdsl.system import progress
 from mdpdsl.system.cores import usable_cores
@@ -27,7 +26,7 @@ from mdpdsl.system.threads import ThreadGroup
 
 # Instructions between returns to Python: a few milliseconds' worth, so that Ctrl-C is prompt.
 _FUEL_UNCOMPILED = 1_500
-_FUEL_COMPILED = 5_000_000
+_FUEL_COMPILED = 2_000_000
 
 # In guessing the work ahead: too low a guess wastes time uncompiled, and too high loads Numba.
 _NODES_TO_JUDGE_BY = 8
@@ -37,12 +36,10 @@ _LEAST_GROWTH = 20  # at least this many times the work so far ahead of it.
 
 # The work that is worth as much as compiling a routine: a fixed part, and a part for each of its
 # instructions. Less makes mid-size models wait for LLVM, and more interprets large ones for longer.
-_WORK_TO_GENERATE = 25_000_000
-_WORK_PER_INSTRUCTION = 60_000
+_WORK_TO_GENERATE = 40_000_000
+_WORK_PER_INSTRUCTION = 160_000
 _SHARE_TO_JUDGE_BY = 0.1  # Of that work, which is done before the rest is guessed.
 _MOST_GENERATED = 5000  # Instructions. Compiling more would hold up Ctrl-C for seconds.
-
-_RUN_AHEAD = -1
 
 
 class GeneratedCode(Protocol):
@@ -96,7 +93,7 @@ class Search:
 
     @property
     def machine(self) -> Machine:
-        """The one whose log was entered last."""
+        """The one whose job is the earliest that is unfinished."""
         return self.workers.current
 
     @property
@@ -104,6 +101,11 @@ class Search:
         """(nodes, words)"""
         width = self.frame.key_width
         return self.graph.keys[: self.count(g.NODES) * width].reshape(-1, width)
+
+    @property
+    def key_table(self) -> KeyTable:
+        graph = self.graph
+        return KeyTable(graph.keys, graph.buckets, self.frame.key_width, self.count(g.SHIFT))
 
     @property
     def action_keys(self) -> Integers:
@@ -125,11 +127,12 @@ class Search:
         kernel = explore.compiled() if self._is_compiled else explore.sized(self._work_ahead())
         is_compiled = self._is_compiled = kernel != explore.uncompiled
         fuel = _FUEL_COMPILED if is_compiled else _FUEL_UNCOMPILED
-        solo_work = self.workers.solo_work if is_compiled else ANY_WORK
-        memory = self.machine.memory(self._generated_address())
-        status = kernel(memory, self.machine.pool, self.graph, fuel, solo_work)
+        status = self._take_turns(kernel, fuel)
         if status == op.PAUSED:
             self._fuel_spent += fuel
+            self.workers.take_back_overrun(self.graph.counts)
+        elif status != op.FAULT:
+            self.workers.dismiss_helpers()
         self._hold_to_limits()
         self._attend_to_generated_code()
         progress.report(f"exploring: {self.count(g.NODES):,} states")
@@ -140,19 +143,18 @@ class Search:
             self.machine.grow_heap(self.limits)
         elif status == op.POOL_FULL:
             self.machine.grow_pool(self.limits)
-        elif status == op.DONE and (self.workers.is_busy or unclaimed(self.graph.counts)):
-            self.workers.take_turns(self.graph.counts, self._run_ahead)
-            return op.RUNNING
         if status == op.DONE and self._generating and not self._generating.cancel():
             self._generating.result()  # A fork must not find a thread that holds LLVM's lock.
         return status
 
-    def _run_ahead(self, machine: Machine) -> None:
-        memory = machine.memory(self._generated_address())
-        explore.compiled()(memory, machine.pool, self.graph, _FUEL_COMPILED, _RUN_AHEAD)
-
-    def _generated_address(self) -> int:
-        return self._generated.address if self._generated else 0
+    def _take_turns(self, kernel: Callable[..., int], fuel: int) -> int:
+        needs_help = self._is_compiled and self.workers.needs_help(self.graph.counts)
+        rotation = self.workers.rotation(self._generated.address if self._generated else 0)
+        if needs_help:
+            is_generating = self._generating is not None and not self._generating.done()
+            job = partial(_help, rotation, self.graph, self._generated)
+            self.workers.call_helpers(job, busy_threads=2 if is_generating else 1)
+        return kernel(rotation, self.graph, fuel, True)
 
     def _attend_to_generated_code(self) -> None:
         """Start to compile the routine once that pays, on another thread if there is one."""
@@ -161,7 +163,9 @@ class Search:
         if self._generating:
             if self._generating.done() and not self._generating.cancelled():
                 self._generated = self._generating.result()
+                self.workers.dismiss_helpers()  # They come back with it.
         elif self._generating_pays():
+            self.workers.dismiss_helpers()  # One of their threads is needed.
             if self.threads == 1:
                 self._generated = self.generate(self.routine)
             else:
@@ -206,7 +210,7 @@ class Search:
                 # How far a search overshoots depends on the number of threads, so that is not said.
                 subject = f"the search has found at least {{count}} {things}"
                 self.limits.require(limit, allowed + 1, subject, self._blamed_for(limit))
-        if self.count(g.WORK) + self.machine[op.WORK] > self.most_work:
+        if self.count(g.WORK) + self.count(g.OPEN_WORK) > self.most_work:
             raise LimitError.of("too-large", "the search takes more work than it is worth")
         if self.watch:
             self.watch(self)
@@ -218,24 +222,6 @@ class Search:
         return largest_span(program.slots) or self.routine.spans[0]
 
 
-@Kernel
-def explore(memory: Memory, pool: MergePool, graph: StateGraph, fuel: int, solo_work: int) -> int:
-    """Run a machine, enter its log, and give it more nodes while their work is below `solo_work`.
-
-    With `_RUN_AHEAD` it only runs, and changes nothing that another machine reads.
-    """
-    ints = memory.ints
-    counts = graph.counts
-    while True:
-        if ints[op.STATUS] == op.RUNNING:
-            fuel = run(memory, pool, graph.keys, fuel)
-        if solo_work == _RUN_AHEAD:
-            return op.RUNNING
-        if not enter_log(ints, memory.reals, graph):
-            return op.GRAPH_FULL
-        status = int(ints[op.STATUS])
-        ints[op.STATUS] = op.RUNNING
-        if status == op.DONE and 0 < unclaimed(counts) * counts[g.WORK_PER_NODE] < solo_work:
-            claim(ints, counts, 1 + LEAST_WORK // counts[g.WORK_PER_NODE])
-        elif status != op.LOG_FULL:
-            return status
+def _help(rotation: Rotation, graph: StateGraph, _keep_alive: GeneratedCode | None) -> int:
+    """A helper may outlast a search that has raised an error, and must not outlast its code."""
+    return explore.compiled()(rotation, graph, _FUEL_COMPILED, False)

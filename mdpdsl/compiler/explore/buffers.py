@@ -35,6 +35,7 @@ def new_graph(frame: Frame, keys: Integers, actions: Integers, spreads: bool) ->
     counts = np.zeros(g.COUNTS, np.int64)
     counts[g.NODES] = len(keys)
     counts[g.ACTIONS] = len(actions)
+    counts[g.WORK_PER_NODE] = 1
     counts[g.MOST_CLAIMED] = _LARGEST_INDEX if spreads else len(keys)
     arrays: dict[str, Any] = dict.fromkeys(StateGraph._fields, np.empty(0, np.int32))
     arrays |= {

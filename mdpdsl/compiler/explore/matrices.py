@@ -1,7 +1,6 @@
 """Puts a finished search's nodes in declaration order and cuts its rows into stages."""
 
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
@@ -11,14 +10,14 @@ from numpy.typing import NDArray
 from mdpdsl.compiler.explore import state_graph as g
 from mdpdsl.compiler.explore.bfs import Search
 from mdpdsl.compiler.vm import opcodes as op
+from mdpdsl.compiler.vm.hash_table import look_up
 from mdpdsl.jit.kernel import Kernel, prefetch
-from mdpdsl.model.arrays import Floats, Integers, offsets
+from mdpdsl.model.arrays import Floats, Integers
 from mdpdsl.model.transitions.stage import Stage
-from mdpdsl.system.threads import share
+from mdpdsl.system.threads import in_blocks, run_all, share, worthwhile
 
 _BATCH = 1 << 22  # Of nodes, between returns to Python.
 _PREFETCH_RUNS = 16  # More hides slower memory, and evicts more that is in use.
-_SHARE_WORTH_COPYING = 1 / 16  # A smaller part of an array is copied, so that the rest is freed.
 _NO_TABLE = np.empty(0, np.int32)
 
 
@@ -32,44 +31,43 @@ class Runs(NamedTuple):
     @classmethod
     def of(cls, first: Integers, nodes: Integers, skipped: Integers, threads: int) -> "Runs":
         """`skipped` are places among `nodes` whose first item is left out."""
-        starts = first.take(nodes)
+        starts = np.empty(len(nodes), np.int32)
+        new_first = np.zeros(len(nodes) + 1, np.int32)
+        sizes = new_first[1:]
+        locate = _locate.sized(len(nodes))
+        in_blocks(lambda part: locate(first, nodes[part], starts[part], sizes[part]), len(nodes))
         starts[skipped] += 1
-        sizes = first[1:].take(nodes)
-        sizes -= starts
-        return cls(starts, offsets(sizes), threads)
+        sizes[skipped] -= 1
+        return cls(starts, _accumulated(new_first), threads)
 
-    def gather(
-        self, words: Integers, target: Integers, table: Integers = _NO_TABLE, step: int = 1
-    ) -> Integers:
-        """Put every `step`-th word in order, looked up in `table` unless that is empty."""
+    def gather(self, items: NDArray[Any], table: Integers = _NO_TABLE) -> NDArray[Any]:
+        """A copy of the items in order, each looked up in `table` unless that is empty."""
+        gathered = np.empty(self.first[-1], items.dtype)
+        self.gather_into(gathered, items, table)
+        return gathered
+
+    def gather_into(self, target: NDArray[Any], items: NDArray[Any], table: Integers) -> None:
+        """Items go as 32-bit words, so that one compiled form serves whole numbers and reals."""
         total = int(self.first[-1])
         run = _gather.sized(total)
+        width = items.itemsize // 4
+        words, target = items.view(np.int32), target.view(np.int32)
 
         def gather_part(begin: int, end: int) -> None:
             for at in range(begin, end, _BATCH):
                 starts = self.starts[at : min(at + _BATCH, end)]
-                run(words, step, table, starts, self.first[at:], target)
+                run(words, width, table, starts, self.first[at:], target)
 
         share(gather_part, self.first, total, self.threads)
-        return target[:total]
 
-    def reorder(self, numbers: Floats, count: int, spare: Integers) -> Floats:
-        """Put the first `count` numbers in order, in place.
-
-        A copy would set the peak memory, so each 32-bit half goes through `spare` in turn.
-        """
-        halves = numbers.view(np.int32)
-        total = int(self.first[-1])
-
-        def put_back(half: int, begin: int, end: int) -> None:
-            part = slice(self.first[begin], self.first[end])
-            halves[half::2][part] = spare[part]
-
-        if halves[: 2 * count].any():  # Zeros that are never written take no memory.
-            for half in range(2):
-                self.gather(halves[half:], spare, step=2)
-                share(partial(put_back, half), self.first, total, self.threads)
-        return _head(numbers, total)
+    def gather_gains(self, gains: Floats, count: int) -> list[Floats]:
+        """Each channel of (channels, items), of which the first `count` items are in use."""
+        return [  # Zeros that are never written take no memory.
+            self.gather(channel)
+            if channel[:count].view(np.int64).any()
+            else np.zeros(self.first[-1])
+            for channel in gains
+        ]
 
 
 class Matrices(NamedTuple):
@@ -83,6 +81,7 @@ class NodeOrder:
     """The nodes sorted by stage and then by key, which is the order of declaration."""
 
     states: Integers  # The node of each state.
+    state_keys: Integers  # (states, words)
     places: Integers  # Each node's place in its stage.
     stage_starts: list[int]  # Where each stage's nodes start among all, and where the last end.
     rows: Runs
@@ -91,27 +90,25 @@ class NodeOrder:
 
     @classmethod
     def of(cls, search: Search) -> "NodeOrder":
-        """The search loses its nodes' first entries."""
-        graph = search.graph
+        """The search loses its hash table, and its nodes' first entries."""
         count = search.count(g.NODES)
+        nodes, stage_starts, state_keys = _sorted_nodes(search)
+        search.release("buckets")
+        graph = search.graph
         graph.first_rows[count] = search.count(g.ROWS)
         graph.first_entries[count] = search.count(g.ENTRIES)
-        stages = _sorted_stages(search)
-        places = np.full(count, len(stages[0]), np.int32)  # The ended node comes after the states.
-        for nodes in stages:
-            places[nodes] = np.arange(len(nodes), dtype=np.int32)
+        places = np.full(count, stage_starts[1], np.int32)  # The ended node comes after the states.
+        for begin, end in pairwise(stage_starts):
+            places[nodes[begin:end]] = np.arange(end - begin, dtype=np.int32)
 
         mark_rows = np.flatnonzero(graph.row_actions[: search.count(g.ROWS)] <= op.MARK)
         mark_nodes = graph.first_rows[:count].searchsorted(mark_rows.astype(np.int32), "right") - 1
         marked = places[mark_nodes]
-
-        stage_starts = np.cumsum([0, *map(len, stages)]).tolist()
-        nodes = np.concatenate(stages)
-        del stages
         rows = Runs.of(graph.first_rows, nodes, marked, search.threads)
         entries = Runs.of(graph.first_entries, nodes, marked[:0], search.threads)
         search.release("first_entries")
-        return cls(nodes[: stage_starts[1]], places, stage_starts, rows, entries, marked)
+        states = nodes[: stage_starts[1]]
+        return cls(states, state_keys, places, stage_starts, rows, entries, marked)
 
     @property
     def first_pair(self) -> Integers:
@@ -127,20 +124,20 @@ class NodeOrder:
         return list(starmap(slice, pairwise(runs.first[self.stage_starts].tolist())))
 
     def take_stages(self, search: Search) -> Matrices:
-        """Sort the search's arrays in place. The search loses them."""
-        graph = search.graph
+        """Sort the search's arrays. It loses each one before the next is copied."""
         rows, entries = self.rows, self.entries
-        row_count, entry_count = search.count(g.ROWS), search.count(g.ENTRIES)
-        spare = np.empty(max(entries.first[-1], rows.first[-1]), np.int32)
-        row_gains = [rows.reorder(each, row_count, spare) for each in graph.row_gains]
-        entry_gains = [entries.reorder(each, entry_count, spare) for each in graph.entry_gains]
-        probabilities = entries.reorder(graph.probabilities, entry_count, spare)
-        sizes = rows.gather(graph.row_sizes, spare)
-        first_entry = _head(graph.row_sizes, len(sizes) + 1)
-        first_entry[0] = 0
-        np.cumsum(sizes, out=first_entry[1:])
-        columns = entries.gather(graph.columns, spare, self.places)
-        search.release("row_gains", "entry_gains", "probabilities", "row_sizes", "columns")
+        first_entry = np.zeros(rows.first[-1] + 1, np.int32)
+        rows.gather_into(first_entry[1:], search.graph.row_sizes, _NO_TABLE)
+        _accumulated(first_entry)
+        search.release("row_sizes")
+        row_gains = rows.gather_gains(search.graph.row_gains, search.count(g.ROWS))
+        search.release("row_gains")
+        entry_gains = entries.gather_gains(search.graph.entry_gains, search.count(g.ENTRIES))
+        search.release("entry_gains")
+        columns = entries.gather(search.graph.columns, self.places)
+        search.release("columns")
+        probabilities = entries.gather(search.graph.probabilities)
+        search.release("probabilities")
 
         # A stage's columns are the next stage's nodes, and the last's are the states and `ended`.
         widths = [*np.diff(self.stage_starts[1:]).tolist(), len(self.states) + 1]
@@ -154,38 +151,66 @@ class NodeOrder:
         return Matrices(tuple(stages), row_gains, entry_gains)
 
 
-def _head(array: NDArray[Any], count: int) -> NDArray[Any]:
-    """The first items; a few are copied, or a small model would keep a large array alive."""
-    return array[:count].copy() if count < len(array) * _SHARE_WORTH_COPYING else array[:count]
+def _accumulated(sizes: Integers) -> Integers:
+    return np.cumsum(sizes, dtype=sizes.dtype, out=sizes)
 
 
-def _sorted_stages(search: Search) -> list[Integers]:
-    """Each stage's nodes, in the order of their keys."""
+def _sorted_nodes(search: Search) -> tuple[Integers, list[int], Integers]:
+    """The nodes by stage and then by key, where each stage starts, and the states' keys.
+
+    Sorting plain numbers and looking them up again is much faster than finding their order.
+    """
     frame = search.frame
     keys = search.keys
-    stage = frame.stage_of(keys).astype(np.min_scalar_type(-frame.stage_count - 1))
-    order = np.argsort(keys[:, 0]) if frame.key_width == 1 else np.lexsort(keys.T[::-1])
-    order = order.astype(np.int32)
-    stage = stage.take(order)
-    return [order[stage == number] for number in range(frame.stage_count)]
+    if frame.key_width == 1:
+        keys = _sorted(keys[:, 0], search.threads)[:, None]
+    else:
+        keys = keys[np.lexsort(keys.T[::-1])]
+    stage_of_key = frame.stage_of(keys)
+    stages = [keys.compress(stage_of_key == stage, axis=0) for stage in range(frame.stage_count)]
+    stage_starts = np.cumsum([0, *map(len, stages)]).tolist()
+    nodes = np.empty(stage_starts[-1], np.int32)
+    for own_keys, (begin, end) in zip(stages, pairwise(stage_starts), strict=True):
+        look_up(search.key_table, own_keys, nodes[begin:end])
+    return nodes, stage_starts, stages[0]
+
+
+def _sorted(numbers: Integers, threads: int) -> Integers:
+    """With threads, the lower and the upper half are sorted apart."""
+    if worthwhile(threads, len(numbers)) == 1:
+        return np.sort(numbers)
+    middle = len(numbers) // 2
+    numbers = np.partition(numbers, middle)
+    run_all([numbers[:middle].sort, numbers[middle:].sort], threads)
+    return numbers
+
+
+@Kernel
+def _locate(first: Integers, nodes: Integers, starts: Integers, sizes: Integers) -> None:
+    for place in range(len(nodes)):
+        node = np.uint32(nodes[place])
+        starts[place] = first[node]
+        sizes[place] = first[node + 1] - first[node]
 
 
 @Kernel
 def _gather(
     source: Integers,
-    step: int,
+    width: int,
     table: Integers,
     starts: Integers,
     first: Integers,
     target: Integers,
 ) -> None:
+    """Copy each run, whose items have `width` words."""
     for run in range(len(starts)):
         if run + _PREFETCH_RUNS < len(starts):
-            prefetch(source, step * np.int64(starts[run + _PREFETCH_RUNS]))
-        at = step * np.int64(starts[run])
-        place, end = first[run], first[run + 1]
+            prefetch(source, width * np.int64(starts[run + _PREFETCH_RUNS]))
+        at = width * np.int64(starts[run])
+        place = width * np.int64(first[run])
+        end = width * np.int64(first[run + 1])
         while place < end:
             word = source[np.uint64(at)]
-            target[np.uint32(place)] = table[np.uint32(word)] if len(table) else word
-            at += step
+            target[np.uint64(place)] = table[np.uint32(word)] if len(table) else word
+            at += 1
             place += 1

@@ -26,11 +26,12 @@ from mdpdsl.model.arrays import Flags, Floats, Integers
     DEPTH,  # Of the latest log's nodes.
     LEVEL_END,  # The first node that is deeper.
     WORK,  # Instructions and logged words, for the claims that are finished.
+    OPEN_WORK,  # Likewise, for one of which only a part has been entered.
     WORK_PER_NODE,  # In the latest log.
     ROW_START,  # The latest row's first entry.
     SHIFT,  # Of the nodes' buckets, as in `KeyTable`.
     COUNTS,
-) = range(14)
+) = range(15)
 
 _CONTINUED = -1  # In place of a logged row's node: the graph has the row's first part.
 _PREFETCH_ENTRIES = 16  # More hides slower memory, and evicts more that is in use.
@@ -119,8 +120,10 @@ def enter_log(ints: Integers, reals: Floats, graph: StateGraph) -> bool:
 
     nodes_run = max(ints[op.NODE] + 1 - ints[op.FIRST_NODE], 1)
     counts[WORK_PER_NODE] = 1 + ints[op.WORK] // nodes_run
+    counts[OPEN_WORK] = ints[op.WORK]
     if ints[op.STATUS] == op.DONE:
         counts[WORK] += ints[op.WORK]
+        counts[OPEN_WORK] = 0
     return True
 
 

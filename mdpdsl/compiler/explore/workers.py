@@ -1,100 +1,106 @@
-"""Machines that run ahead on parts of a long queue, and take turns to enter what they found.
+"""The machines of a search, and the threads that help to run them."""
 
-Work is counted in instructions and logged words.
-"""
-
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from functools import cached_property, partial
-from typing import NamedTuple
+from functools import cached_property
+
+import numpy as np
 
 from mdpdsl.compiler.codegen.assembler import Routine
 from mdpdsl.compiler.explore import state_graph as g
-from mdpdsl.compiler.explore.state_graph import claim, unclaimed
+from mdpdsl.compiler.explore import turns as t
+from mdpdsl.compiler.explore.turns import MOST_MACHINES, Rotation
 from mdpdsl.compiler.vm import opcodes as op
 from mdpdsl.compiler.vm.memory import Machine
 from mdpdsl.model.arrays import Integers
 from mdpdsl.system.threads import ThreadGroup
 
-LEAST_WORK = 400_000  # With less, handing it to a thread takes much of what that would save.
-ANY_WORK = 2**62
-_SHORT_LOG = 1 << 15  # Words. The first machine's log stays in the processor's cache.
-_LONG_LOG = 1 << 19  # The others' hold a whole claim: longer means fewer turns, and more memory.
-_MOST_THREADS = 8  # One thread enters every log, and cannot keep up with more.
+# The work of one job, in instructions and logged words.
+LEAST_WORK = 3000  # With less, passing it to another core takes much of what that would save.
+_MOST_WORK = 50_000  # With more, its log would leave the processor's cache.
+_OVERRUN = 10  # A job that has taken so many times the most has been misjudged.
+_JOBS_WORTH_HELP = 4  # So many of the least must be waiting.
 
-
-class _Job(NamedTuple):
-    machine: Machine
-    future: Future[None]
+# In words. A helper stops at a full log, but most searches are small and have only the first.
+_SHORT_LOG = 1 << 15
+_LONG_LOG = 1 << 19
 
 
 class Workers:
-    """The machines of one search. While the queue is short, the first works alone."""
+    """While the queue is short, one machine works alone."""
 
     def __init__(self, routine: Routine, threads: int) -> None:
         self._routine = routine
-        self._threads = min(threads, _MOST_THREADS)
-        self.current = Machine(routine, _SHORT_LOG)  # The one whose log is entered next.
-        self.machines = [self.current]
-        self._idle: list[Machine] = []
-        self._jobs: deque[_Job] = deque()  # In the order of their nodes.
+        self._threads = min(threads, MOST_MACHINES)
+        self.machines = [Machine(routine, _SHORT_LOG)]
+        self._turns = np.zeros(t.STOPPED + MOST_MACHINES, np.int64)
+        self._helpers: list[Future[int]] = []
 
     @property
-    def is_busy(self) -> bool:
-        """Whether any machine has claimed nodes that come after the current one's."""
-        return bool(self._jobs)
+    def current(self) -> Machine:
+        """That of the earliest job. After a fault, or a full heap or pool, no helper has it."""
+        return self.machines[int(self._turns[t.ENTERED]) % len(self.machines)]
 
-    @property
-    def solo_work(self) -> int:
-        """The current machine claims more nodes by itself while less work than this is queued."""
-        if self._threads == 1:
-            return ANY_WORK
-        return 2 * LEAST_WORK if self.current is self.machines[0] else 0
+    def rotation(self, generated: int) -> Rotation:
+        """`generated` is as in `Memory`."""
+        memories = [machine.memory(generated) for machine in self.machines]
+        pools = [machine.pool for machine in self.machines]
+        padding = MOST_MACHINES - len(self.machines)
+        return Rotation(
+            memories=(*memories, *memories[:1] * padding),
+            pools=(*pools, *pools[:1] * padding),
+            size=len(self.machines),
+            turns=self._turns,
+            least_work=LEAST_WORK,
+            most_work=_MOST_WORK,
+        )
 
-    def take_turns(self, counts: Integers, run: Callable[[Machine], None]) -> None:
-        """Hand out the waiting nodes, and make current the machine that has run the earliest."""
-        if self.current is not self.machines[0]:
-            self._idle.append(self.current)
-        self._hand_out(counts, run)
-        if not self._jobs:
-            self.current = self.machines[0]
+    def needs_help(self, counts: Integers) -> bool:
+        """Whether enough work is waiting. If so, there are machines for it from now on."""
+        waiting = int(min(counts[g.NODES], counts[g.MOST_CLAIMED]) - counts[g.BEGUN])
+        if self._threads == 1 or waiting * counts[g.WORK_PER_NODE] < _JOBS_WORTH_HELP * LEAST_WORK:
+            return False
+        if len(self.machines) == 1:
+            self._add_machines()
+        return True
+
+    def call_helpers(self, job: Callable[[], int], busy_threads: int) -> None:
+        """Offer the job to each thread that is neither helping already nor busy."""
+        self._helpers = [each for each in self._helpers if not each.done()]
+        while len(self._helpers) + busy_threads < self._threads:
+            self._helpers.append(self._group.offer(job))
+
+    def dismiss_helpers(self) -> None:
+        """Wait until they have returned, as they must before any array is replaced."""
+        self._turns[t.DISMISSED] = True
+        for helper in self._helpers:
+            if not helper.cancel():
+                helper.result()
+        self._helpers.clear()
+        self._turns[t.DISMISSED] = False
+
+    def take_back_overrun(self, counts: Integers) -> None:
+        """If nodes are far more work than was thought, share out anew those that are not begun."""
+        if counts[g.OPEN_WORK] < _OVERRUN * _MOST_WORK:
             return
-        earliest = self._jobs[0].future
-        for machine, future in self._jobs:  # Working on a later part beats waiting for the first.
-            if not earliest.done() and not future.done() and future.cancel():
-                run(machine)
-        self.current = self._jobs.popleft().machine
-        if not earliest.cancelled():
-            earliest.result()
-        if self.current[op.STATUS] in (op.LOG_FULL, op.PAUSED):
-            self._take_back(counts, self.current[op.NODE] + 1)
+        current = self.current
+        node = current[op.NODE] + 1
+        if node == current[op.END_NODE]:
+            return
+        self.dismiss_helpers()
+        counts[g.CLAIMED] = current.ints[op.END_NODE] = node
+        for machine in self.machines:
+            if machine is not current:
+                machine.rewind()
+        self._turns[[t.HANDED_OUT, t.TAKEN]] = self._turns[t.ENTERED] + 1
+        self._turns[t.STOPPED :].clip(max=self._turns[t.TAKEN], out=self._turns[t.STOPPED :])
 
     @cached_property
     def _group(self) -> ThreadGroup:
         return ThreadGroup(self._threads)
 
-    def _hand_out(self, counts: Integers, run: Callable[[Machine], None]) -> None:
-        work_per_node = int(counts[g.WORK_PER_NODE])
-        most_jobs = 2 * self._threads
-        even_share = int(unclaimed(counts)) * work_per_node // most_jobs
-        work_per_job = min(max(even_share, LEAST_WORK), _LONG_LOG)
-        while len(self._jobs) < most_jobs and unclaimed(counts) * work_per_node >= LEAST_WORK:
-            if not self._idle:
-                self.machines.append(Machine(self._routine, _LONG_LOG))
-                self._idle.append(self.machines[-1])
-            machine = self._idle.pop()
-            claim(machine.ints, counts, 1 + work_per_job // work_per_node)
-            self._jobs.append(_Job(machine, self._group.offer(partial(run, machine))))
-
-    def _take_back(self, counts: Integers, node: int) -> None:
-        """Nodes are more work than was thought, so those from this one on are shared out anew."""
-        if node >= self.current[op.END_NODE]:
-            return
-        counts[g.CLAIMED] = self.current.ints[op.END_NODE] = node
-        for machine, future in self._jobs:
-            if not future.cancel():
-                future.result()
-            machine.rewind()  # It holds a copy of the tables, and knows which rules applied.
-            self._idle.append(machine)
-        self._jobs.clear()
+    def _add_machines(self) -> None:
+        """Jobs are numbered anew, so that the first machine keeps the one that it has."""
+        count = min(2 * self._threads, MOST_MACHINES)
+        self.machines += [Machine(self._routine, _LONG_LOG) for _ in range(count - 1)]
+        self._turns[[t.HANDED_OUT, t.TAKEN, t.ENTERED, t.STOPPED]] -= self._turns[t.ENTERED]

@@ -10,11 +10,13 @@ import numpy as np
 
 from mdpdsl.jit.kernel import Kernel, inlined, prefetch
 from mdpdsl.model.arrays import Integers
+from mdpdsl.system.threads import in_blocks
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio.
 _HALF = np.uint64(32)
 _PREFETCH_KEYS = 16  # How far ahead memory is asked for. More hides more waiting, and evicts more.
 _BATCH = 1 << 16  # Keys indexed between returns to Python.
+_PASSES_PER_KEY = 12  # What a key costs uncompiled, as `Kernel.sized` counts.
 
 
 class Words(NamedTuple):
@@ -92,9 +94,12 @@ def intern(
             numbers[item] = source[np.uint64(at)] >> shift
         else:
             numbers[item] = _first_bucket(buckets, Words(source, at, width))
+    for item in range(min(count, 3 * _PREFETCH_KEYS)):
+        prefetch(buckets, np.uint32(numbers[item]))
     for item in range(count):
-        if item + 2 * _PREFETCH_KEYS < count:
-            prefetch(buckets, np.uint32(numbers[item + 2 * _PREFETCH_KEYS]))
+        if item + 3 * _PREFETCH_KEYS < count:
+            prefetch(buckets, np.uint32(numbers[item + 3 * _PREFETCH_KEYS]))
+        if item + _PREFETCH_KEYS < count and not shift:
             prefetch(keys, (buckets[np.uint32(numbers[item + _PREFETCH_KEYS])] - 1) * width)
         at = first + item * stride
         bucket = np.uint64(np.uint32(numbers[item]))
@@ -116,10 +121,17 @@ def empty_buckets(capacity: int) -> Integers:
 def index_keys(table: KeyTable, count: int) -> None:
     """Enter the table's first `count` keys, which are distinct, in its empty buckets."""
     numbers = np.empty(min(count, _BATCH), np.int32)
+    run = _intern_batch.sized(_PASSES_PER_KEY * count)
     for first in range(0, count, _BATCH):
-        _index_batch.sized(12 * count)(table, first, numbers[: count - first])
+        run(table, first, table.keys[first * table.width :], numbers[: count - first])
+
+
+def look_up(table: KeyTable, keys: Integers, numbers: Integers) -> None:
+    """Fill `numbers` for the keys, (count, words). The table must hold them all."""
+    run = _intern_batch.sized(_PASSES_PER_KEY * len(keys))
+    in_blocks(lambda part: run(table, 0, keys[part].ravel(), numbers[part]), len(keys))
 
 
 @Kernel
-def _index_batch(table: KeyTable, first: int, numbers: Integers) -> None:
-    intern(table, first, table.keys, first * table.width, table.width, numbers)
+def _intern_batch(table: KeyTable, known: int, keys: Integers, numbers: Integers) -> None:
+    intern(table, known, keys, 0, table.width, numbers)
