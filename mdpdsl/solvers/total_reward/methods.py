@@ -22,6 +22,8 @@ from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.reduction.proper_policies import make_proper
 from mdpdsl.solvers.total_reward.modified_policy_iteration import AcceleratedSweeps
 from mdpdsl.solvers.total_reward.policy_backup import PolicyBackup
+from mdpdsl.solvers.total_reward.policy_iteration import solve_region
+from mdpdsl.solvers.total_reward.subproblem import Subproblem
 from mdpdsl.system import progress
 
 # How many iterations in a row may fail to halve the span. More lets a slow method finish by itself,
@@ -42,6 +44,8 @@ _EVALUATION_REDUCTION = 1e-12
 
 # From about this many pairs for each node, a backup costs more than evaluating a policy does.
 _MANY_PAIRS_PER_NODE = 8
+
+_SAMPLING_STRIDE = 61  # A median is taken over one state in this many.
 
 
 class Proposal(NamedTuple):
@@ -78,7 +82,8 @@ def propose(
 
         # On a small problem, `auto` ends only on the exact values of a policy.
         converged = span <= iteration.goal(step) and (iteration.is_exact or not is_small_auto)
-        next_values = None if converged or stalled > stall_limit else iteration.advance(step)
+        is_over = converged or stalled > stall_limit
+        next_values = None if is_over else iteration.advance(values, step)
         if next_values is None:
             return Proposal(values, step, count, converged, iteration.is_exact)
         values = next_values
@@ -117,8 +122,8 @@ class _Method(ABC):
         return self.problem.terminal_values.copy()
 
     @abstractmethod
-    def advance(self, step: Backup) -> Floats | None:
-        """The next values, or None if the method cannot go on."""
+    def advance(self, values: Floats, step: Backup) -> Floats | None:
+        """The next values, from the backup of the last. None if the method cannot go on."""
 
     def span(self, step: Backup) -> float:
         least, greatest = change_range(self.problem, step)
@@ -135,7 +140,7 @@ class _Method(ABC):
 class _ValueIteration(_Method):
     """v <- Tv"""
 
-    def advance(self, step: Backup) -> Floats:
+    def advance(self, values: Floats, step: Backup) -> Floats:
         return step.values
 
 
@@ -146,7 +151,7 @@ class _ModifiedPolicyIteration(_Method):
     def _policy(self) -> PolicyBackup:
         return PolicyBackup(self.problem)
 
-    def advance(self, step: Backup) -> Floats:
+    def advance(self, values: Floats, step: Backup) -> Floats:
         self._policy.set_policy(step.pairs)
         values = step.values.copy()
         for _ in range(MPI_SWEEPS):
@@ -170,10 +175,11 @@ class _PolicyIteration(_Method):
         """Those of the first declared actions."""
         problem = self.problem
         first_declared = problem.first_allowed(problem.pair_mask())
-        values = self.advance(Backup(problem.terminal_values, first_declared, 0.0, 0.0))
+        step = Backup(problem.terminal_values, first_declared, 0.0, 0.0)
+        values = self.advance(problem.terminal_values, step)
         return problem.terminal_values.copy() if values is None else values
 
-    def advance(self, step: Backup) -> Floats | None:
+    def advance(self, values: Floats, step: Backup) -> Floats | None:
         problem = self.problem
         self.is_exact = True
         pairs = step.pairs if problem.discount < 1 else make_proper(problem, step.pairs)
@@ -194,8 +200,15 @@ class _Auto(_PolicyIteration):
     """Accelerated modified policy iteration, for as long as it converges quickly.
 
     It uses policy iteration where an evaluation is cheap beside a backup: on a small problem, and
-    on one with many actions that mixes slowly. On any other it gives up early.
+    on one with many actions that mixes slowly. On any other it gives up early, unless all that is
+    slow to settle is a small region, which it then solves on its own.
     """
+
+    def __init__(self, problem: Problem, tol: float) -> None:
+        super().__init__(problem, tol)
+        self._previous_span = np.inf
+        self._found_region = False  # In the last round.
+        self._regions_help = problem.discount < 1  # Until one fails to halve the span.
 
     @property
     def _backup_cost(self) -> float:
@@ -208,12 +221,46 @@ class _Auto(_PolicyIteration):
     def initial_values(self) -> Floats:
         return self.problem.terminal_values.copy()
 
-    def advance(self, step: Backup) -> Floats | None:
-        if not self.problem.is_small and self._sweeps.is_worthwhile:
-            return self._sweeps.run_round(step, self.span(step), self.goal(step))
-        if self.problem.is_small or self._backup_cost >= 1:
-            return super().advance(step)
-        return None
+    def advance(self, values: Floats, step: Backup) -> Floats | None:
+        if self.problem.is_small:
+            return super().advance(values, step)
+        span = self.span(step)
+        goal = self.goal(step)
+        region = self._unsettled_region(values, step, span)
+        if region:
+            # Copies, since the certificate may yet be given the backup as it was.
+            step = step._replace(values=step.values.copy(), pairs=step.pairs.copy())
+            solve_region(region, step.values, step.pairs, _EVALUATION_SHARE * goal)
+
+        if not self._sweeps.is_worthwhile:
+            if self._backup_cost >= 1:
+                return super().advance(values, step)
+            if not region:
+                return None
+        return self._sweeps.run_round(step, span, goal)
+
+    def _unsettled_region(self, values: Floats, step: Backup, span: float) -> Subproblem | None:
+        """After a slow round: the few states that the backup changes unlike the rest, if any."""
+        problem = self.problem
+        has_halved = span <= self._previous_span / 2
+        self._previous_span = span
+        if self._found_region and not has_halved:
+            self._regions_help = False
+        self._found_region = False
+        if has_halved or not self._regions_help:
+            return None
+
+        changes = (step.values - values)[: problem.ended]
+        usual = 0.0 if problem.can_terminate else _sample_median(changes)
+        np.abs(np.subtract(changes, usual, out=changes), out=changes)
+        region = Subproblem.around(problem, changes, step.values, problem.discount * usual)
+        self._found_region = region is not None
+        return region
+
+
+def _sample_median(numbers: Floats) -> float:
+    sample = np.sort(numbers[::_SAMPLING_STRIDE])
+    return float(sample[len(sample) // 2])
 
 
 _METHODS: dict[str, Callable[[Problem, float], _Method]] = {

@@ -5,6 +5,7 @@ residuals and a greedy policy, and then does one of two things:
 
 - a Gauss-Seidel pass, for as long as each one cuts the residual sharply;
 - after that, an evaluation of the policy, followed by a short pass if the policy has changed.
+  Where the large residuals lie in a small region, that is solved first (`subproblem.py`).
 
 It converges fastest from values that are too low, which both kinds of round then only raise.
 """
@@ -23,6 +24,7 @@ from mdpdsl.solvers.linear.policy_system import FillLevel
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.reduction.proper_policies import make_proper
 from mdpdsl.solvers.total_reward.gauss_seidel import SweepSchedule
+from mdpdsl.solvers.total_reward.subproblem import Subproblem
 from mdpdsl.system import progress
 
 StoppingTest = Callable[[Floats, Residuals], tuple[Floats, Floats]]
@@ -112,6 +114,7 @@ class PolicyIteration:
         added to each move from it. If there may be a positive cycle, finding one ends the search.
         """
         problem = self.problem
+        may_solve_regions = problem.discount < 1 and bonus is None
         bonus = np.zeros(problem.node_count) if bonus is None else bonus
         pairs = self.schedule.pairs if pairs is None else pairs
         history = _History(self.patience)
@@ -138,15 +141,19 @@ class PolicyIteration:
                     return pairs
 
             # Each vector that is held through a pass adds to the peak memory.
-            del residuals, residual
+            del residuals
             if self.use_sweeps:
                 negligible = self._negligible_change(allowed)
-                del allowed
+                del residual, allowed
                 self._sweep(values, bonus, self.schedule.width, negligible)
                 self.use_sweeps = not problem.is_small
                 continue
 
             history.add_evaluation(values, self.evaluator.is_direct)
+            is_unsettled = may_solve_regions and history.switches
+            if is_unsettled and (region := Subproblem.around(problem, residual, values)):
+                solve_region(region, values, pairs, float(allowed.min()))
+            del residual
             reduction = _ROUGH_REDUCTION if history.switches else _FINAL_REDUCTION
             succeeded = self.evaluator.evaluate(pairs, values, bonus, allowed, reduction)
             del allowed
@@ -164,6 +171,14 @@ class PolicyIteration:
         if self.problem.is_small:  # Its sweeps are not compiled, and so are dear.
             width = 1
         self.schedule.sweep(self.problem, values, bonus, width, negligible)
+
+
+def solve_region(region: Subproblem, values: Floats, pairs: Integers, negligible: float) -> None:
+    """Solve a part of a discounted problem, and update the whole's `values` and policy `pairs`."""
+    region_values = values[region.nodes]
+    solver = PolicyIteration.of(region.problem, region_values)
+    region_pairs = solver.improve(region_values, two_sided_test(lambda _: negligible))
+    region.write_back(region_values, region_pairs, values, pairs)
 
 
 def two_sided_test(negligible: Callable[[Floats], float]) -> StoppingTest:
