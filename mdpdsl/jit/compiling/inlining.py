@@ -26,6 +26,9 @@ class InliningCompiler(Compiler):  # type: ignore[misc]
 class _UnoptimisedLibrary(JITCodeLibrary):  # type: ignore[misc]
     whole: Any  # The function's module, with all that it calls.
 
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._final_module.data_layout
+
     def _optimize_final_module(self) -> None:
         """Keep the code for callers to link with. Only the pointers that Numba sets go on."""
         self._finalized = True
