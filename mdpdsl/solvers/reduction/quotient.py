@@ -5,15 +5,18 @@ free becomes a single node.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from mdpdsl.model.arrays import Flags, Floats, Integers, offsets
 from mdpdsl.solvers.bellman import bellman_residuals
-from mdpdsl.solvers.graph.components import representatives
+from mdpdsl.solvers.graph.components import next_members, representatives
 from mdpdsl.solvers.graph.end_components import EndComponents
+from mdpdsl.solvers.graph.layout import Layout
 from mdpdsl.solvers.graph.reachability import can_reach
 from mdpdsl.solvers.problem import Problem
+from mdpdsl.solvers.reduction.copying import Census, Selection, copy_pairs
 from mdpdsl.solvers.reduction.proper_policies import goal_directed_policy
 
 
@@ -46,84 +49,63 @@ class DecidedNodes:
         return self.problem.pairs_of(~self.decided)
 
 
+class Reduction(NamedTuple):
+    """What a quotient is made of: the `allowed` pairs of the undecided nodes.
+
+    Each `merged` end component becomes one node. The nodes that `may_stop` get one more pair, which
+    ends the episode and pays nothing.
+    """
+
+    known: DecidedNodes
+    allowed: Flags
+    merged: EndComponents | None = None
+    may_stop: Flags | None = None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Quotient:
-    """A node that is decided, or merged into another, has no pairs.
-
-    Until the quotient is `compacted`, every node is still there and has its own number.
-    """
+    """A node that is decided, or merged into another, has no pairs."""
 
     problem: Problem  # The smaller problem. The original is `known.problem`.
     known: DecidedNodes
     merged: EndComponents | None = None  # None if no nodes are merged.
-    leader: Integers | None = None  # (nodes,): the quotient's node for each. None if the same.
-    source: Integers | None = None  # Each pair's original, or -1 for stopping. None if the same.
+    # These three are None if the problem is the original.
+    leader: Integers | None = None  # (nodes,): the quotient's node for each, or -1 if it is dropped
+    nodes: Integers | None = None  # Each of the quotient's nodes' original.
+    source: Integers | None = None  # Each pair's original, or -1 for stopping.
 
     @classmethod
     def of(
-        cls,
-        known: DecidedNodes,
-        allowed: Flags,
-        merged: EndComponents | None = None,
-        may_stop: Flags | None = None,
+        cls, reduction: Reduction, wanted: Integers | None = None, order: Integers | None = None
     ) -> "Quotient":
-        """Keep the `allowed` pairs of the undecided nodes, and merge each of the end components.
+        """By default the nodes that are not merged into others are all still there, in order.
 
-        The nodes that `may_stop` get one more pair, which ends the episode and pays nothing.
+        Given the `wanted` nodes, any other is dropped if it has no pairs and no pair leads to it.
+        Given an `order` of the original nodes, they are numbered in that order, and form one stage.
         """
+        known, allowed, merged, may_stop = reduction
         original = known.problem
         kept = allowed & known.open_pairs
         if merged and not merged.inside.any():
             merged = None
         stoppers = np.flatnonzero([] if may_stop is None else may_stop & ~known.decided)
-        if kept.all() and not merged and not len(stoppers):
+        if order is None and kept.all() and not merged and not len(stoppers):
             return cls(original, known)
-
-        source = np.flatnonzero(kept & ~merged.inside if merged else kept).astype(np.int32)
-        owner = original.owner[source]
         original.forget_backward()
-        leader = representatives(merged.labels) if merged else None
-        if leader is not None:
-            owner = leader[owner]
-            stoppers = stoppers[leader[stoppers] == stoppers]
-        if merged or len(stoppers):
-            owner = np.concatenate([owner, stoppers], dtype=np.int32)
-            source = np.append(source, np.full(len(stoppers), -1, np.int32))
-            source = source[np.argsort(owner, kind="stable")]
 
+        if merged:
+            kept &= ~merged.inside
+        selection = _selection(original, kept, merged, stoppers, wanted, order)
+        problem, source = copy_pairs(original, selection)
+        nodes = selection.layout.nodes
         # No kept pair leads to a node of infinite value, so any finite value can stand in for it.
-        is_finite = np.isfinite(known.values)
-        terminal_values = known.values if is_finite.all() else np.where(is_finite, known.values, 0)
-        first_pair = offsets(np.bincount(owner, minlength=original.node_count))
-        problem = original.with_pairs(first_pair, source, terminal_values)
-        if leader is not None:
-            problem.columns[:] = leader[problem.columns]
-        return cls(problem, known, merged, leader, source)
-
-    def compacted(self, wanted: Integers) -> "Quotient":
-        """Without the nodes that have no pairs, unless they are `wanted` or a pair leads to them.
-
-        Every vector and every pass of the solver is then only as long as what is left to solve.
-        The rest stay in order. This quotient must not be used afterwards.
-        """
-        problem = self.problem
-        if self.source is None:
-            return self
-        is_kept = problem.nonterminal.copy()
-        is_kept[problem.nonterminal.argmin()] = True  # Shows that the problem can terminate.
-        is_kept[[0, problem.ended]] = True
-        is_kept[wanted if self.leader is None else self.leader[wanted]] = True
-        is_kept[problem.columns] = True
-        places = np.cumsum(is_kept, dtype=np.int32) - 1  # A dropped node's is of no account.
-        problem.columns[:] = places[problem.columns]
-        smaller = replace(
-            problem,
-            first_pair=problem.first_pair[np.append(is_kept, True)],
-            terminal_values=problem.terminal_values[is_kept],
-            stage_ends=tuple(int(places[end - 1]) + 1 for end in problem.stage_ends),
-        )
-        leader = places if self.leader is None else places[self.leader]
-        return replace(self, problem=smaller, leader=leader)
+        terminal_values = known.values[nodes]
+        terminal_values[np.isinf(terminal_values)] = 0.0
+        stage_ends = [len(nodes)]
+        if order is None:
+            stage_ends = nodes.searchsorted(np.array(original.stage_ends, np.int32)).tolist()
+        problem = replace(problem, terminal_values=terminal_values, stage_ends=tuple(stage_ends))
+        return cls(problem, known, merged, selection.layout.place, nodes, source)
 
     def values(self, reduced: Floats) -> Floats:
         """The original nodes' values, from those of the quotient."""
@@ -146,14 +128,13 @@ class Quotient:
         member. Given verified `lower` bounds, a member takes an exit of its own if that is as good.
         """
         original = self.known.problem
-        pairs = self.known.pairs.copy()
-        chosen = reduced[reduced >= 0]
-        if self.source is None:
-            pairs[reduced >= 0] = chosen
-        else:
-            chosen = self.source[chosen]
-            chosen = chosen[chosen >= 0]
-            pairs[original.owner[chosen]] = chosen
+        chosen = reduced
+        if self.source is not None and len(self.source):
+            chosen = np.where(reduced >= 0, self.source.take(reduced), np.int32(-1))
+        if self.leader is not None:
+            chosen = chosen[self.leader]
+        is_own = (original.first_pair[:-1] <= chosen) & (chosen < original.first_pair[1:])
+        pairs = np.where(is_own, chosen, self.known.pairs)
 
         if self.merged:
             is_member = self.merged.labels >= 0
@@ -177,3 +158,40 @@ class Quotient:
         residuals = bellman_residuals(only_exits, self.values(lower))
         best_exits = np.append(exits, np.int32(-1))[residuals.pairs]
         return np.where(residuals.lower > 0, best_exits, np.int32(-1))
+
+
+def _selection(
+    problem: Problem,
+    kept: Flags,
+    merged: EndComponents | None,
+    stoppers: Integers,
+    wanted: Integers | None,
+    order: Integers | None,
+) -> Selection:
+    """Which nodes the quotient has, and where. The first of an end component stands for all."""
+    pair_counts, entry_counts, is_needed = Census.of(problem, kept)
+    is_needed[slice(None) if wanted is None else wanted] = True
+    is_needed[[0, problem.ended, int(problem.nonterminal.argmin())]] = True  # It can still end.
+    next_member = followers = leaders = np.empty(0, np.int32)
+    if merged:
+        representative = representatives(merged.labels)
+        next_member = next_members(representative)
+        followers = next_member[next_member >= 0]
+        leaders = representative[followers]
+        for counts in pair_counts, entry_counts:
+            np.add.at(counts, leaders, counts[followers])
+            counts[followers] = 0
+        stoppers = stoppers[representative[stoppers] == stoppers]
+    pair_counts[stoppers] += 1
+    entry_counts[stoppers] += 1
+
+    is_needed |= pair_counts > 0
+    is_needed[leaders] = True
+    is_needed[followers] = False
+    if order is None:
+        order = np.arange(problem.node_count, dtype=np.int32)
+    else:
+        order = np.append(order[order != problem.ended], np.int32(problem.ended))
+    layout = Layout.of(order, is_needed, pair_counts, entry_counts)
+    layout.place[followers] = layout.place[leaders]
+    return Selection(kept, layout, next_member)

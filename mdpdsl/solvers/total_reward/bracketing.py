@@ -34,18 +34,19 @@ _CORRECTION_DIGITS = 1e-13  # How much smaller a negligible residual is in the e
 _CORRECTION_PATIENCE = 30
 
 
-def bracket_values(
-    solver: PolicyIteration, values: Floats, pairs: Integers, negligible: float
-) -> Answer:
-    """Find and check a bracket around `values`. A residual up to `negligible` counts as none."""
+def bracket_values(solver: PolicyIteration, values: Floats, negligible: float) -> Answer:
+    """Find and check a bracket around `values`. A residual up to `negligible` counts as none.
+
+    The answer's policy is greedy, and takes the first declared of tied pairs.
+    """
     problem = solver.problem
-    bonus = _bonus(problem, values, pairs, negligible)
+    bonus, pairs = _bonus(problem, values, negligible)
     answer = Answer.unverified(values, pairs)
     if (upper := _upper_by_scaling(problem, values, pairs, bonus)) is not None:
-        answer = check_bracket(problem, _mirrored(values, upper, pairs))
+        answer = check_bracket(problem, mirrored(values, upper, pairs))
     if answer.bound == np.inf:
         upper = _upper_by_solving(solver, values, pairs, bonus, largest_magnitude(values))
-        answer = check_bracket(problem, _mirrored(values, upper, pairs))
+        answer = check_bracket(problem, mirrored(values, upper, pairs))
     if answer.bound == np.inf:
         return answer
     return answer._replace(rounding_steps=answer.bound / bonus.max())
@@ -67,27 +68,32 @@ def bracket_errors(
     errors = np.zeros(len(values))
     midway = solver_for((below.payoffs + above.payoffs) / 2)
     pairs = midway.improve(errors, two_sided_test(lambda _: negligible), pairs=pairs)
-    bonus = np.maximum(*(_bonus(side, errors, pairs, negligible) for side in (below, above)))
+    bonus = np.maximum(*(_bonus(side, errors, negligible, pairs)[0] for side in (below, above)))
     upper = _upper_by_solving(
         solver_for(above.payoffs), errors, pairs, bonus, largest_magnitude(values)
     )
-    return check_correction(solver.problem, values, _mirrored(errors, upper, pairs))
+    return check_correction(solver.problem, values, mirrored(errors, upper, pairs))
 
 
-def _mirrored(values: Floats, upper: Floats, pairs: Integers) -> Bracket:
+def mirrored(values: Floats, upper: Floats, pairs: Integers) -> Bracket:
     """The lower vector is twice as far from the values, so that the policy gains strictly on it."""
     return Bracket(values - 2 * (upper - values), values, upper, pairs)
 
 
-def _bonus(problem: Problem, values: Floats, pairs: Integers, negligible: float) -> Floats:
-    """For each node, a bonus for moving on that outweighs its residual and its rounding."""
+def _bonus(
+    problem: Problem, values: Floats, negligible: float, pairs: Integers | None = None
+) -> tuple[Floats, Integers]:
+    """For each node, a bonus for moving on that outweighs its residual and its rounding.
+
+    That is for the policy `pairs`, by default the greedy one, which is returned too.
+    """
     residuals = bellman_residuals(problem, values, pairs, np.inf)
     bonus = np.negative(residuals.lower, out=residuals.lower)
     for at_least in residuals.upper, residuals.noise, negligible:
         np.maximum(bonus, at_least, out=bonus)
     bonus *= _BONUS_PER_RESIDUAL
     bonus *= problem.nonterminal
-    return bonus
+    return bonus, residuals.pairs
 
 
 def _upper_by_solving(

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdpdsl.model.arrays import Flags, Floats, Integers, largest_magnitude
-from mdpdsl.solvers.bellman import Residuals, backup, bellman_residuals
+from mdpdsl.solvers.bellman import Residuals, backup
 from mdpdsl.solvers.certificates.answer import Answer
 from mdpdsl.solvers.certificates.bracket import check_between
 from mdpdsl.solvers.certificates.span import change_range, check_span
@@ -20,9 +20,10 @@ from mdpdsl.solvers.certificates.tolerance import (
     judge_values,
     rounding,
 )
+from mdpdsl.solvers.graph.components import DepthFirstSearch
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.reduction.proper_policies import make_proper
-from mdpdsl.solvers.reduction.quotient import DecidedNodes, Quotient
+from mdpdsl.solvers.reduction.quotient import DecidedNodes, Quotient, Reduction
 from mdpdsl.solvers.total_reward.bracketing import LEAST_BONUS, bracket_errors, bracket_values
 from mdpdsl.solvers.total_reward.methods import Proposal, propose
 from mdpdsl.solvers.total_reward.policy_iteration import PolicyIteration, two_sided_test
@@ -102,13 +103,32 @@ class Certifier:
         answer = check_span(problem, values, backup(problem, values))
         return self._refined(solver, values, answer.pairs, answer)
 
-    def undiscounted(self, proposal: Proposal | None, has_improper_policies: bool) -> Answer:
+    def undiscounted(
+        self,
+        proposal: Proposal | None,
+        has_improper_policies: bool,
+        search: DepthFirstSearch | None,
+    ) -> Answer:
         """For no discount. With no proposal that has converged, it starts from below."""
         problem = self.problem
         values = proposal.values if proposal and proposal.converged else _pessimistic(problem)
-        solver = PolicyIteration.of(problem, values, has_improper_policies)
+        solver = PolicyIteration.of(problem, values, has_improper_policies, search)
         if proposal is None and (answer := self._by_parallel_sweeps(solver)):
             return answer
+        pairs, answer = self._improve_and_bracket(solver, values)
+        return self._refined(solver, values, pairs, answer)
+
+    def in_order(self, labels: Integers, has_improper_policies: bool) -> Answer:
+        """For no discount, where the nodes are numbered by the `labels` of their components."""
+        from mdpdsl.solvers.total_reward.topological import solve_in_order
+
+        values = _pessimistic(self.problem)
+        answer = solve_in_order(self.problem, labels, values)
+        self.rounds += 1
+        if answer and self._needs_no_refining(answer):
+            return answer
+        del answer
+        solver = PolicyIteration.of(self.problem, values, has_improper_policies)
         pairs, answer = self._improve_and_bracket(solver, values)
         return self._refined(solver, values, pairs, answer)
 
@@ -118,6 +138,10 @@ class Certifier:
     def _meets_tol_strictly(self, answer: Answer) -> bool:
         """Without the excuse of rounding over a long horizon."""
         return self._meets_tol(answer._replace(rounding_steps=1.0))
+
+    def _needs_no_refining(self, answer: Answer) -> bool:
+        is_modest = self.problem.work < _MAX_WORK_FOR_LAST_DIGITS
+        return self._meets_tol_strictly(answer) if is_modest else self._meets_tol(answer)
 
     def _by_parallel_sweeps(self, solver: PolicyIteration) -> Answer | None:
         """On a large, broad graph, modified policy iteration on every core is the quickest."""
@@ -131,7 +155,7 @@ class Certifier:
             return None
         values = proposal.values
         del proposal
-        answer = self._bracketed(solver, values)
+        answer = bracket_values(solver, values, self._negligible(values))
         return answer if self._meets_tol_strictly(answer) else None
 
     def _improve_and_bracket(
@@ -150,24 +174,18 @@ class Certifier:
 
         pairs = solver.improve(values, stopping_test)
         self.rounds += solver.rounds - first_round
-        answer = self._bracketed(solver, values)
+        answer = bracket_values(solver, values, self._negligible(values))
         if may_cap and not self._meets_tol(answer):
             capped = self._capped(values)
             if capped is not None and capped.bound < answer.bound:
                 return pairs, capped
         return pairs, answer
 
-    def _bracketed(self, solver: PolicyIteration, values: Floats) -> Answer:
-        """An answer whose policy is greedy, and takes the first declared of tied pairs."""
-        greedy = bellman_residuals(solver.problem, values).pairs
-        return bracket_values(solver, values, greedy, self._negligible(values))
-
     def _refined(
         self, solver: PolicyIteration, values: Floats, pairs: Integers, answer: Answer
     ) -> Answer:
         """The answer if it is good enough, and otherwise the better of it and its refinement."""
-        is_modest = self.problem.work < _MAX_WORK_FOR_LAST_DIGITS
-        if self._meets_tol_strictly(answer) if is_modest else self._meets_tol(answer):
+        if self._needs_no_refining(answer):
             return answer
         if not self._meets_tol(answer):
             solver.evaluator.prefers_exact = True
@@ -194,7 +212,7 @@ class Certifier:
             return None
         decided = DecidedNodes.of(problem)
         decided.decide(almost_sure, self.probability.best_value)
-        relaxation = Quotient.of(decided, problem.pair_mask()).problem
+        relaxation = Quotient.of(Reduction(decided, problem.pair_mask())).problem
         of_relaxation = self._solved_exactly(relaxation, prompt_values)
         answer = check_between(of_policy._replace(pairs=pairs), of_relaxation)
         return answer if self._meets_tol(answer) else None

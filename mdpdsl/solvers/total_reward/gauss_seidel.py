@@ -51,17 +51,22 @@ class SweepSchedule:
     distance: int = 0  # The most steps to the goal, or 0 if the order is a postorder.
 
     @classmethod
-    def of(cls, problem: Problem, values: Floats) -> "SweepSchedule":
-        """`values` are rough. With a discount, they say which states to take as the goal."""
+    def of(
+        cls, problem: Problem, values: Floats, search: DepthFirstSearch | None = None
+    ) -> "SweepSchedule":
+        """`values` are rough. With a discount, they say which states to take as the goal.
+
+        A `search` of the problem's graph is made if none is given.
+        """
         goal = _goal(problem, values)
         # Begun on a second thread, on the chance that it is needed.
         threads = worthwhile(problem.threads, problem.work)
         finish_attractor = ahead(partial(can_reach, problem, goal), threads)
-        search = depth_first(problem)
+        search = search or depth_first(problem)
         labels = search.labels
         no_pairs = np.broadcast_to(np.int32(-1), problem.node_count)
-        if _is_nearly_acyclic(problem, search):
-            route = _route(problem, search.order, labels, None)
+        if is_nearly_acyclic(problem, search):
+            route = Route.of(problem, search.order, labels, None)
             problem.forget_backward()
             return cls(route, _POSTORDER_SWEEPS, no_pairs)
         del search
@@ -76,7 +81,9 @@ class SweepSchedule:
         # With no discount, the first policy must not take exponentially long to terminate.
         is_discounted = problem.discount < 1
         pairs = no_pairs if is_discounted else goal_directed_policy(problem, attractor)
-        route = _route(problem, attractor.nearest_first(), labels, attractor.depth)
+        order = attractor.nearest_first()
+        order = order[stable_order(labels[order])]
+        route = Route.of(problem, order, labels, attractor.depth)
         distance = int(attractor.depth.max())
         width = min(max(int(distance * _WINDOW_SHARE), _MIN_WIDTH), _MAX_WIDTH)
         return cls(route, width, pairs, distance)
@@ -97,29 +104,13 @@ class SweepSchedule:
         slide_window(problem, self.route, values, bonus, width, negligible)
 
 
-def _is_nearly_acyclic(problem: Problem, search: DepthFirstSearch) -> bool:
+def is_nearly_acyclic(problem: Problem, search: DepthFirstSearch) -> bool:
+    """Whether so few edges lead back that the search's order is the best one for sweeps."""
     if problem.is_small:  # It gets only one sweep, which should be from the goal outwards.
         return False
     nodes_on_cycles = problem.node_count - search.labels.max()
     share_on_cycles = nodes_on_cycles / np.count_nonzero(problem.nonterminal)
     return bool(search.back_edges <= _FEW_BACK_EDGES * share_on_cycles * len(problem.columns))
-
-
-def _route(problem: Problem, nodes: Integers, labels: Integers, depth: Integers | None) -> Route:
-    """Sort `nodes` stably by component, and start a layer wherever that or the depth changes."""
-    order = nodes[problem.nonterminal[nodes]]
-    components = labels[order]
-    if (components[1:] < components[:-1]).any():
-        by_component = stable_order(components)
-        order = order[by_component]
-        components = components[by_component]
-    starts_component = np.concatenate([[True], components[1:] != components[:-1], [True]])
-    starts_layer = starts_component.copy()
-    if depth is not None:
-        depth = depth[order]
-        starts_layer[1:-1] |= depth[1:] != depth[:-1]
-    first = np.flatnonzero(starts_layer)
-    return Route.of(problem, order, first, starts_component[first])
 
 
 def _goal(problem: Problem, values: Floats) -> Flags:

@@ -19,8 +19,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpdsl.jit.kernel import Kernel, inlined, prefetch
-from mdpdsl.model.arrays import Flags, Floats, Integers, offsets
+from mdpdsl.model.arrays import Flags, Floats, Integers
 from mdpdsl.solvers.certificates.tolerance import EPSILON
+from mdpdsl.solvers.graph.layout import Layout
 from mdpdsl.solvers.graph.transition_graph import Unsigned, unsigned
 from mdpdsl.solvers.linear.system import (
     PREFETCH_ROWS,
@@ -77,12 +78,23 @@ class Route:
 
     @classmethod
     def of(
-        cls, problem: Problem, order: Integers, first: Integers, starts_component: Flags
+        cls, problem: Problem, order: Integers, labels: Integers, depth: Integers | None
     ) -> "Route":
-        slots = offsets(np.diff(problem.first_pair)[order] + 1)
-        entries = offsets(np.diff(problem.first_entry[problem.first_pair])[order])
-        layers = _Layers(unsigned(first), starts_component, unsigned(slots), unsigned(entries))
-        return cls(Unknowns.of(order, problem.node_count), layers)
+        """`order` has all nodes. A layer starts wherever the label or the depth changes."""
+        slot_counts = np.diff(problem.first_pair) + 1
+        entry_counts = np.diff(problem.first_entry[problem.first_pair])
+        order, rank, slots, entries = Layout.of(
+            order, problem.nonterminal, slot_counts, entry_counts
+        )
+        starts_component = _starts_run(labels[order])
+        starts_layer = starts_component
+        if depth is not None:
+            starts_layer = starts_component | _starts_run(depth[order])
+        first = np.flatnonzero(starts_layer)
+        layers = _Layers(
+            unsigned(first), starts_component[first], unsigned(slots), unsigned(entries)
+        )
+        return cls(Unknowns(order, rank), layers)
 
     @property
     def size(self) -> int:
@@ -93,12 +105,17 @@ class Route:
         """(layers + 1,): the place at which each layer starts."""
         return self.layers.first
 
-    def chunk_starts(self) -> Integers:
+    def chunk_starts(self) -> list[int]:
         """The layers at which chunks start, and the end."""
         entries = self.layers.entries
         marks = np.arange(0, entries[-1], _ENTRIES_PER_CHUNK, dtype=np.uint32)
         places = entries.searchsorted(marks).astype(np.uint32)
-        return np.unique(np.append(self.first.searchsorted(places), len(self.first) - 1))
+        return sorted({*self.first.searchsorted(places).tolist(), len(self.first) - 1})
+
+
+def _starts_run(keys: Integers) -> Flags:
+    """Whether each key differs from the one before, and True for the end."""
+    return np.concatenate([[True], keys[1:] != keys[:-1], [True]])
 
 
 class _Ring(NamedTuple):
@@ -139,7 +156,7 @@ def slide_window(
 ) -> None:
     """One pass, which updates `values` in place."""
     chunk_starts = route.chunk_starts()
-    ring = _empty_ring(route, chunk_starts, width)
+    ring = _empty_ring(route, np.array(chunk_starts), width)
     source = RowSource.of(problem, route.unknowns, values)
     pack = partial(_pack.sized(problem.work), source, route.layers, bonus, negligible, ring)
     slide = _slide.sized(width * problem.work)
@@ -156,7 +173,7 @@ def slide_window(
 
     place_values = values[route.unknowns.order]
     window = _Window(0, 0, 0, width, 0, limits.max_credit)
-    for ready, chunk_end in pairwise([*chunk_starts.tolist(), int(chunk_starts[-1])]):
+    for ready, chunk_end in pairwise([*chunk_starts, chunk_starts[-1]]):
         pieces = _pieces(route.first[ready], route.first[chunk_end])
         finish_packing = ahead(partial(pack_remaining, pieces), threads)
         while _can_slide(route.layers, window.base, window.head, ready):
@@ -168,8 +185,8 @@ def slide_window(
 
 def _pieces(begin: int, end: int) -> Iterator[tuple[int, int]]:
     """Runs of places. Two threads can share a list's iterator, each taking the next."""
-    bounds = np.unique(np.linspace(begin, end, _PIECES_PER_CHUNK + 1, dtype=int))
-    return iter(list(pairwise(bounds.tolist())))
+    bounds = np.linspace(begin, end, _PIECES_PER_CHUNK + 1, dtype=int).tolist()
+    return iter([(low, high) for low, high in pairwise(bounds) if low < high])
 
 
 def _empty_ring(route: Route, chunk_starts: Integers, width: int) -> _Ring:

@@ -18,6 +18,7 @@ import numpy as np
 from mdpdsl.model.arrays import Flags, Floats, Integers
 from mdpdsl.solvers.bellman import Residuals, bellman_residuals
 from mdpdsl.solvers.certificates.tolerance import TINY
+from mdpdsl.solvers.graph.components import DepthFirstSearch
 from mdpdsl.solvers.graph.end_components import end_components
 from mdpdsl.solvers.linear.evaluator import PolicyEvaluator
 from mdpdsl.solvers.linear.policy_system import FillLevel
@@ -78,10 +79,14 @@ class PolicyIteration:
 
     @classmethod
     def of(
-        cls, problem: Problem, values: Floats, has_improper_policies: bool = False
+        cls,
+        problem: Problem,
+        values: Floats,
+        has_improper_policies: bool = False,
+        search: DepthFirstSearch | None = None,
     ) -> "PolicyIteration":
-        """`values` are a rough guess, which helps to order the sweeps."""
-        schedule = SweepSchedule.of(problem, values)
+        """`values` are a rough guess, which helps to order the sweeps, as does a `search`."""
+        schedule = SweepSchedule.of(problem, values, search)
         is_shallow = 0 < schedule.distance < _SHALLOW_DEPTH
         fill = FillLevel(_SHALLOW_DROP_TOLERANCE) if is_shallow else FillLevel()
         evaluator = PolicyEvaluator(problem, schedule.route.unknowns, fill)

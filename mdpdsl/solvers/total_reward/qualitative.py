@@ -14,12 +14,12 @@ from mdpdsl.solvers.graph.end_components import end_components
 from mdpdsl.solvers.graph.reachability import can_reach, cannot_avoid, pairs_avoiding, surely_reach
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.reduction.proper_policies import goal_directed_policy
-from mdpdsl.solvers.reduction.quotient import DecidedNodes, Quotient
+from mdpdsl.solvers.reduction.quotient import DecidedNodes, Reduction
 from mdpdsl.solvers.total_reward.unbounded_cycles import refuse_endless_gains
 
 
-def reduce_undiscounted(model: Model, problem: Problem) -> tuple[Quotient, bool]:
-    """The quotient that is left to solve, and whether it may have improper policies."""
+def reduce_undiscounted(model: Model, problem: Problem) -> tuple[Reduction, bool]:
+    """What is left to solve, and whether it may have improper policies."""
     objective = model.objective
     known = DecidedNodes.of(problem)
     target = np.zeros(problem.node_count, np.bool_)
@@ -34,27 +34,27 @@ def reduce_undiscounted(model: Model, problem: Problem) -> tuple[Quotient, bool]
     return _until(model, known, target), True
 
 
-def _max_probability(known: DecidedNodes, target: Flags) -> Quotient:
+def _max_probability(known: DecidedNodes, target: Flags) -> Reduction:
     problem = known.problem
     sure = surely_reach(problem, target)
     known.decide(~sure.possible, 0.0)
     to_target = goal_directed_policy(problem, sure.attractor)
     known.decide(sure.attractor.reached & ~target, 1.0, to_target)
     free = end_components(problem, known.open_pairs & sure.cycling)
-    return Quotient.of(known, known.open_pairs, free)
+    return Reduction(known, known.open_pairs, free)
 
 
-def _min_probability(known: DecidedNodes, target: Flags) -> Quotient:
+def _min_probability(known: DecidedNodes, target: Flags) -> Reduction:
     """Every end component can avoid the target, so none is left to merge."""
     problem = known.problem
     forced = cannot_avoid(problem, target)
     known.decide(~forced.reached, 0.0, problem.first_allowed(forced.avoiding))
     may_escape = can_reach(problem, ~forced.reached).reached
     known.decide(~may_escape, -1.0)  # Probability 1, in a problem that is maximised.
-    return Quotient.of(known, known.open_pairs)
+    return Reduction(known, known.open_pairs)
 
 
-def _until(model: Model, known: DecidedNodes, target: Flags) -> Quotient:
+def _until(model: Model, known: DecidedNodes, target: Flags) -> Reduction:
     """A policy that may miss the target is worth -inf."""
     problem = known.problem
     sure = surely_reach(problem, target)
@@ -62,17 +62,17 @@ def _until(model: Model, known: DecidedNodes, target: Flags) -> Quotient:
     refuse_endless_gains(model, problem, sure.safe)
     _decide_zeros(known, sure.safe)
     free = end_components(problem, sure.safe & known.open_pairs & (problem.payoffs == 0))
-    return Quotient.of(known, sure.safe, free)
+    return Reduction(known, sure.safe, free)
 
 
-def _until_with_infinite_misses(known: DecidedNodes, target: Flags) -> Quotient:
+def _until_with_infinite_misses(known: DecidedNodes, target: Flags) -> Reduction:
     """PRISM's maximal reward: a policy that may miss the target is worth +inf, and so is best."""
     _decide_misses(known, target)
     _decide_zeros(known, known.open_pairs)
-    return Quotient.of(known, known.problem.pair_mask())
+    return Reduction(known, known.problem.pair_mask())
 
 
-def _total(model: Model, known: DecidedNodes) -> Quotient:
+def _total(model: Model, known: DecidedNodes) -> Reduction:
     """With no target, staying forever at no reward is one more way to stop."""
     problem = known.problem
     if model.objective.miss_is_infinite and not (problem.payoffs < 0).any():
@@ -84,7 +84,7 @@ def _total(model: Model, known: DecidedNodes) -> Quotient:
     may_idle = free.labels >= 0
     loses_forever = ~surely_reach(problem, known.decided | may_idle).attractor.reached
     known.decide(loses_forever, -np.inf)
-    return Quotient.of(known, pairs_avoiding(problem, loses_forever), free, may_stop=may_idle)
+    return Reduction(known, pairs_avoiding(problem, loses_forever), free, may_stop=may_idle)
 
 
 def _decide_endless_gains(known: DecidedNodes) -> None:

@@ -5,18 +5,34 @@
 3. The values are improved until a checked bound meets the tolerance (`certify.py`).
 """
 
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
-from mdpdsl.model.arrays import Floats, largest_magnitude
+from mdpdsl.model.arrays import Floats, Integers, largest_magnitude
 from mdpdsl.model.model import Model
 from mdpdsl.model.policy import Policy
 from mdpdsl.model.solution import Solution
 from mdpdsl.solvers.certificates.answer import Answer
 from mdpdsl.solvers.certificates.tolerance import allowed_error
+from mdpdsl.solvers.graph.components import DepthFirstSearch, depth_first
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.reduction.quotient import DecidedNodes, Quotient
 from mdpdsl.solvers.total_reward.certify import Certifier, ProbabilityGoal
 from mdpdsl.solvers.total_reward.methods import Proposal, propose, propose_by_linear_program
+from mdpdsl.system.threads import ahead, worthwhile
+
+_MIN_NODES_TO_ORDER = 1500  # Fewer are solved by elimination, which shows ties truly.
+
+
+class _Reduced(NamedTuple):
+    """The problem that is left to solve, and what graph analysis has learnt about it."""
+
+    quotient: Quotient
+    has_improper_policies: bool = False  # Whether it may have some.
+    labels: Integers | None = None  # Its nodes' strong components, if it is numbered by those.
+    search: DepthFirstSearch | None = None  # Of its graph, if one is at hand.
 
 
 @np.errstate(all="ignore")  # The certificate judges whatever overflows.
@@ -28,7 +44,8 @@ def solve_total_reward(
     start: Solution | None = None,
 ) -> Solution:
     """`start` has the values to begin with: for policy iteration, those of its first policy."""
-    quotient, has_improper_policies = _reduce(model, Problem.of(model, threads))
+    reduced = _reduce(model, Problem.of(model, threads), method)
+    quotient = reduced.quotient
     problem = quotient.problem
     start_values = None if start is None else _node_values(start, quotient)
     proposal = None
@@ -40,7 +57,7 @@ def solve_total_reward(
     proposed_values = None if proposal is None else proposal.values.copy()
 
     certifier = Certifier(problem, tol, _probability_goal(model, quotient))
-    answer = _certified(certifier, proposal, has_improper_policies, start_values)
+    answer = _certified(certifier, proposal, reduced, start_values)
     verdict = certifier.verdict(answer)
     if proposal is None or (problem.discount == 1 and not proposal.converged):
         method = "auto"  # The method gave nothing, or the certifier started afresh.
@@ -62,28 +79,43 @@ def solve_total_reward(
     )
 
 
-def _reduce(model: Model, problem: Problem) -> tuple[Quotient, bool]:
-    """The problem that is left to solve, and whether it may have improper policies."""
+def _reduce(model: Model, problem: Problem, method: str) -> _Reduced:
     if problem.discount < 1:
-        return Quotient(problem, DecidedNodes.of(problem)), False
+        return _Reduced(Quotient(problem, DecidedNodes.of(problem)))
     from mdpdsl.solvers.total_reward.qualitative import reduce_undiscounted
+    from mdpdsl.solvers.total_reward.topological import suits_topological_order
 
-    quotient, has_improper_policies = reduce_undiscounted(model, problem)
-    return quotient.compacted(np.flatnonzero(model.start)), has_improper_policies
+    # The analysis uses one thread. A topological order of the whole is one of any quotient, too.
+    threads = worthwhile(problem.threads, problem.work) if method == "auto" else 1
+    finish_search = ahead(partial(depth_first, problem), threads)
+    reduction, has_improper_policies = reduce_undiscounted(model, problem)
+    starts = np.flatnonzero(model.start)
+    if method != "auto" or np.count_nonzero(~reduction.known.decided) < _MIN_NODES_TO_ORDER:
+        return _Reduced(Quotient.of(reduction, starts), has_improper_policies)
+
+    search = finish_search()
+    if suits_topological_order(problem, search):
+        quotient = Quotient.of(reduction, starts, search.order)
+        return _Reduced(quotient, has_improper_policies, labels=search.labels[quotient.nodes])
+    quotient = Quotient.of(reduction, starts)
+    is_unchanged = quotient.problem is problem
+    return _Reduced(quotient, has_improper_policies, search=search if is_unchanged else None)
 
 
 def _certified(
     certifier: Certifier,
     proposal: Proposal | None,
-    has_improper_policies: bool,
+    reduced: _Reduced,
     start_values: Floats | None,
 ) -> Answer:
     """The answer that `auto` finds, from a named method's proposal if there is one."""
     problem = certifier.problem
     if not problem.pair_count:
         return Answer.without_choices(problem)
+    if reduced.labels is not None:
+        return certifier.in_order(reduced.labels, reduced.has_improper_policies)
     if problem.discount == 1:
-        return certifier.undiscounted(proposal, has_improper_policies)
+        return certifier.undiscounted(proposal, reduced.has_improper_policies, reduced.search)
     if proposal is None:
         proposal = propose(problem, "auto", certifier.tol, start=start_values)
         certifier.rounds += proposal.iterations

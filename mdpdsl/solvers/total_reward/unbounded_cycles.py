@@ -15,7 +15,7 @@ from mdpdsl.solvers.graph.end_components import end_components
 from mdpdsl.solvers.graph.reachability import can_reach
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.reduction.proper_policies import goal_directed_policy
-from mdpdsl.solvers.reduction.quotient import DecidedNodes, Quotient
+from mdpdsl.solvers.reduction.quotient import DecidedNodes, Quotient, Reduction
 from mdpdsl.solvers.total_reward.policy_iteration import (
     PolicyIteration,
     nonlosing_cycles,
@@ -55,7 +55,7 @@ def _refuse_by_mean_payoff(model: Model, problem: Problem, nodes: Flags, inside:
     inside = inside & known.open_pairs
     free = end_components(problem, inside & (problem.payoffs == 0))
     is_state = np.arange(problem.node_count) < model.ended
-    stopping = Quotient.of(known, inside, free, may_stop=nodes & is_state)
+    stopping = Quotient.of(Reduction(known, inside, free, may_stop=nodes & is_state))
     solver = PolicyIteration.of(
         stopping.problem, stopping.problem.terminal_values, has_improper_policies=True
     )

@@ -20,9 +20,14 @@ MODELS = st.one_of(
 )
 
 
+def of_errors(solver, values, negligible):
+    greedy = bellman_residuals(solver.problem, values).pairs
+    return bracket_errors(solver, values, greedy, negligible)
+
+
 @pytest.mark.parametrize(
     ("search", "wrongness", "widest"),
-    [(bracket_values, 1e-12, 1e-8), (bracket_errors, 1e-8, 1e-11), (bracket_errors, 1.0, 1e-9)],
+    [(bracket_values, 1e-12, 1e-8), (of_errors, 1e-8, 1e-11), (of_errors, 1.0, 1e-9)],
 )
 @given(table=MODELS, seed=st.integers(0, 100))
 def test_the_bound_is_true_and_narrow(search, wrongness, widest, table, seed):
@@ -33,5 +38,5 @@ def test_the_bound_is_true_and_narrow(search, wrongness, widest, table, seed):
     values = by_node(*best) + errors * problem.nonterminal
     solver = PolicyIteration.of(problem, values, has_improper_policies=problem.discount == 1)
     with np.errstate(all="ignore"):
-        answer = search(solver, values, bellman_residuals(problem, values).pairs, 1e-15)
+        answer = search(solver, values, 1e-15)
     assert true_error(table, answer) <= answer.bound < widest

@@ -5,6 +5,7 @@ import pytest
 
 import mdpdsl
 from mdpdsl.solvers.problem import Problem
+from mdpdsl.solvers.reduction.quotient import Quotient
 from mdpdsl.solvers.total_reward.qualitative import reduce_undiscounted
 
 # A fair walk from 2 either falls to 0 or reaches 5, from where the target is sure.
@@ -19,9 +20,9 @@ then { if 5 <= x < 50 { x' = x + 1 } }
 
 def test_only_open_nodes_and_their_successors_are_kept():
     model = mdpdsl.loads(WALK)
-    quotient, _ = reduce_undiscounted(model, Problem.of(model))
-    problem = quotient.compacted(np.flatnonzero(model.start)).problem
-    assert quotient.problem.node_count > 90 and problem.node_count < 15
+    reduction, _ = reduce_undiscounted(model, Problem.of(model))
+    problem = Quotient.of(reduction, np.flatnonzero(model.start)).problem
+    assert Quotient.of(reduction).problem.node_count > 90 and problem.node_count < 15
     assert problem.can_terminate
 
 

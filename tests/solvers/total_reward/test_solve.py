@@ -12,6 +12,7 @@ import mdpdsl
 from mdpdsl import ModelError, solve
 from mdpdsl.model.objective import Objective
 from mdpdsl.solvers.problem import Problem
+from mdpdsl.solvers.total_reward import solve as total_reward
 from tests.solvers.exact import optimum, policy_values, tables
 
 
@@ -68,7 +69,10 @@ def check_against_all_policies(table, staged, method):
     method=st.sampled_from(["auto", "auto", "vi", "pi", "mpi", "lp"]),
 )
 def test_value_bound_and_policy(family, data, staged, small, method):
-    with patch.object(Problem, "is_small", small):
+    with (
+        patch.object(Problem, "is_small", small),
+        patch.object(total_reward, "_MIN_NODES_TO_ORDER", 1500 if small else 1),
+    ):
         check_against_all_policies(data.draw(FAMILIES[family]), staged, method)
 
 
