@@ -98,5 +98,7 @@ def _widths(problem: Problem, bracket: Bracket) -> Floats:
 
 
 def _clipped_estimate(bracket: Bracket) -> Floats:
-    """The estimate, moved inside the bracket even if it is NaN."""
+    """The estimate, moved inside the bracket even if it is NaN. One inside is not copied."""
+    if (bracket.lower <= bracket.estimate).all() and (bracket.estimate <= bracket.upper).all():
+        return bracket.estimate
     return np.fmin(np.fmax(bracket.estimate, bracket.lower), bracket.upper)

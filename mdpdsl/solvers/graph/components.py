@@ -14,7 +14,7 @@ from mdpdsl.solvers.graph.transition_graph import (
     ForwardArrays,
     TransitionGraph,
     Unsigned,
-    stable_order,
+    grouped,
 )
 
 _LABELLED = 2**32 - 2  # The mark of component 0. It is even, and above every other mark.
@@ -91,7 +91,7 @@ def representatives(labels: Integers) -> Integers:
 
 def next_members(representative: Integers) -> Integers:
     """For each node, the next one with the same representative, or -1."""
-    by_group = stable_order(representative)
+    _, by_group = grouped(representative)
     same_group = representative[by_group[1:]] == representative[by_group[:-1]]
     next_member = np.full(len(representative), -1, np.int32)
     next_member[by_group[:-1][same_group]] = by_group[1:][same_group]

@@ -36,23 +36,27 @@ def end_components(graph: TransitionGraph, allowed: Flags | None = None) -> EndC
     long chain does not need a pass for each link (after Chatterjee and Henzinger, 2011).
     """
     inside = graph.pair_mask(allowed)
-    if not inside.any():
-        return EndComponents(np.full(graph.node_count, -1, np.int32), inside)
     budget = _FIRST_SEARCH_BUDGET
-    while True:
+    while inside.any():
         labels = depth_first(graph, inside).labels
         lost_pair = drop_leaving_pairs(graph, labels, inside)
         if not lost_pair.any():
+            return EndComponents(_without_gaps(labels, graph.owner[inside]), inside)
+        if not inside.any():
             break
         buffers = _SearchBuffers(*np.zeros((3, graph.node_count), np.int32))
         split_off = _split_off_closed_sets.sized(2 * graph.work)
         split_off(graph.forward, graph.backward, inside, lost_pair, budget, buffers)
         budget = min(_SEARCH_BUDGET_GROWTH * budget, graph.work)
+    return EndComponents(np.full(graph.node_count, -1, np.int32), inside)
 
-    has_pairs = np.zeros(graph.node_count, np.bool_)  # By label.
-    has_pairs[labels[graph.owner[inside]]] = True
-    new_labels = np.where(has_pairs, np.cumsum(has_pairs, dtype=np.int32) - 1, -1)
-    return EndComponents(new_labels[labels], inside)
+
+def _without_gaps(labels: Integers, members: Integers) -> Integers:
+    """Number the labels that the `members` have from 0 up, and replace the others by -1."""
+    is_used = np.zeros(len(labels), np.bool_)
+    is_used[labels[members]] = True
+    new_labels: Integers = np.where(is_used, np.cumsum(is_used, dtype=np.int32) - 1, -1)
+    return new_labels[labels]
 
 
 @Kernel

@@ -15,12 +15,13 @@ from mdpdsl.solvers.graph.transition_graph import (
     BackwardArrays,
     ForwardArrays,
     TransitionGraph,
-    stable_order,
+    grouped,
 )
 
 # The backward search misses the cache at each of three dependent look-ups, so it begins them four,
 # two and one times this many nodes early. More hides slower memory, and evicts more that is in use.
-_PREFETCH_NODES = 3
+_PREFETCH_NODES = 4
+_ARRIVALS_PER_LINE = 16  # Of the cache.
 
 
 class Attractor(NamedTuple):
@@ -32,7 +33,7 @@ class Attractor(NamedTuple):
 
     def nearest_first(self) -> Integers:
         """All nodes in order of depth and then of number."""
-        return stable_order(self.depth + 1)
+        return grouped(self.depth + 1)[1]
 
 
 class Forced(NamedTuple):
@@ -183,13 +184,15 @@ def _search_backward(
     while head < tail:
         if head + 4 * _PREFETCH_NODES < tail:
             prefetch(first_arrival, queue[head + 4 * _PREFETCH_NODES])
-            prefetch(arrivals, first_arrival[queue[head + 2 * _PREFETCH_NODES]])
-            soon = queue[head + _PREFETCH_NODES]
-            for arrival in range(first_arrival[soon], first_arrival[soon + 1]):
-                prefetch(owner, arrivals[arrival])
-                prefetch(avoiding, arrivals[arrival])
+            later = first_arrival[queue[head + 2 * _PREFETCH_NODES]]
+            prefetch(arrivals, later)
+            prefetch(arrivals, later + _ARRIVALS_PER_LINE - 1)
+            soon = first_arrival[queue[head + _PREFETCH_NODES]]
+            if soon < len(arrivals):
+                prefetch(owner, arrivals[soon])
+                prefetch(avoiding, arrivals[soon])
 
-        target = queue[head]
+        target = np.uint32(queue[head])
         head += 1
         for arrival in range(first_arrival[target], first_arrival[target + 1]):
             pair = arrivals[arrival]
@@ -197,12 +200,14 @@ def _search_backward(
                 continue
             avoiding[pair] = False
             source = owner[pair]
-            member = representative[source] if len(representative) else np.int32(source)
+            member = np.uint32(representative[source]) if len(representative) else source
             if depth[member] < -1:
                 depth[member] += 1
             elif depth[member] == -1:
-                while member >= 0:
+                while True:
                     depth[member] = depth[target] + 1
                     queue[tail] = member
                     tail += 1
-                    member = next_member[member] if len(next_member) else np.int32(-1)
+                    if not len(next_member) or next_member[member] < 0:
+                        break
+                    member = np.uint32(next_member[member])

@@ -139,11 +139,11 @@ class TransitionGraph:
         return pairs
 
 
-def stable_order(keys: Integers) -> Integers:
-    """The places of `keys`, which are small and not negative, in order of key and then of place."""
+def grouped(keys: Integers) -> tuple[Integers, Integers]:
+    """Where each key's group starts, and the keys' places, sorted stably. Keys count from 0."""
     places = np.arange(len(keys) + 1, dtype=np.uint32)
-    order: Integers = _reversed(places, keys, int(keys.max(initial=0)) + 1)[1].view(np.int32)
-    return order
+    first, order = _reversed(places, keys, int(keys.max(initial=0)) + 1)
+    return first.view(np.int32), order.view(np.int32)
 
 
 def _reversed(first_entry: Any, columns: Any, column_count: int) -> tuple[Unsigned, Unsigned]:

@@ -18,6 +18,7 @@ from mdpdsl.solvers.graph.reachability import can_reach
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.reduction.copying import Census, Selection, copy_pairs
 from mdpdsl.solvers.reduction.proper_policies import goal_directed_policy
+from mdpdsl.system.threads import in_blocks
 
 
 @dataclass(eq=False, repr=False)
@@ -39,9 +40,11 @@ class DecidedNodes:
         """Record that these nodes are worth `value`, and the policy that achieves it."""
         if nodes.any():
             self.decided = self.decided | nodes
-            self.values = np.where(nodes, value, self.values)
+            if self.values is self.problem.terminal_values:
+                self.values = self.values.copy()
+            np.copyto(self.values, value, where=nodes)
             if pairs is not None:
-                self.pairs[nodes] = pairs[nodes]
+                np.copyto(self.pairs, pairs, where=nodes)
 
     @property
     def open_pairs(self) -> Flags:
@@ -107,10 +110,18 @@ class Quotient:
         problem = replace(problem, terminal_values=terminal_values, stage_ends=tuple(stage_ends))
         return cls(problem, known, merged, selection.layout.place, nodes, source)
 
-    def values(self, reduced: Floats) -> Floats:
-        """The original nodes' values, from those of the quotient."""
-        shared = reduced if self.leader is None else reduced[self.leader]
-        return np.where(self.known.decided, self.known.values, shared)
+    def values(self, reduced: Floats, decided: Floats | None = None) -> Floats:
+        """The original nodes' values, from those of the quotient and those that are `decided`."""
+        known = self.known
+        decided = known.values if decided is None else decided
+        values = np.empty(known.problem.node_count)
+
+        def fill(block: slice) -> None:
+            shared = reduced[block] if self.leader is None else reduced.take(self.leader[block])
+            values[block] = np.where(known.decided[block], decided[block], shared)
+
+        in_blocks(fill, len(values))
+        return values
 
     def reduced_values(self, original: Floats) -> Floats:
         """The quotient's values, from the original ones. A merged node takes its best member's."""
@@ -128,14 +139,7 @@ class Quotient:
         member. Given verified `lower` bounds, a member takes an exit of its own if that is as good.
         """
         original = self.known.problem
-        chosen = reduced
-        if self.source is not None and len(self.source):
-            chosen = np.where(reduced >= 0, self.source.take(reduced), np.int32(-1))
-        if self.leader is not None:
-            chosen = chosen[self.leader]
-        is_own = (original.first_pair[:-1] <= chosen) & (chosen < original.first_pair[1:])
-        pairs = np.where(is_own, chosen, self.known.pairs)
-
+        pairs = self._own_pairs(reduced)
         if self.merged:
             is_member = self.merged.labels >= 0
             if lower is not None:
@@ -145,7 +149,24 @@ class Quotient:
             stay_forever = original.first_allowed(self.merged.inside)
             inner_pairs = np.where(to_exit.reached, approach, stay_forever)
             pairs = np.where(is_member & (pairs < 0), inner_pairs, pairs)
-        return np.where((pairs < 0) & original.nonterminal, original.first_pair[:-1], pairs)
+        np.copyto(pairs, original.first_pair[:-1], where=(pairs < 0) & original.nonterminal)
+        return pairs
+
+    def _own_pairs(self, reduced: Integers) -> Integers:
+        """For each original node, its pair that is chosen here or is known to be best, or -1."""
+        first_pair = self.known.problem.first_pair
+        pairs = self.known.pairs.copy()
+        source = self.source
+        if source is not None and len(source):
+            reduced = np.where(reduced >= 0, source.take(reduced), np.int32(-1))
+
+        def fill(block: slice) -> None:
+            chosen = reduced[block] if self.leader is None else reduced.take(self.leader[block])
+            is_own = (first_pair[:-1][block] <= chosen) & (chosen < first_pair[1:][block])
+            pairs[block] = np.where(is_own, chosen, pairs[block])
+
+        in_blocks(fill, len(pairs))
+        return pairs
 
     def _own_exits(self, is_member: Flags, lower: Floats) -> Integers:
         """For each member, an exit with a positive residual on `lower`, or -1."""

@@ -77,7 +77,10 @@ def bracket_errors(
 
 def mirrored(values: Floats, upper: Floats, pairs: Integers) -> Bracket:
     """The lower vector is twice as far from the values, so that the policy gains strictly on it."""
-    return Bracket(values - 2 * (upper - values), values, upper, pairs)
+    lower = values - upper
+    lower *= 2
+    lower += values
+    return Bracket(lower, values, upper, pairs)
 
 
 def _bonus(

@@ -15,10 +15,10 @@ from functools import partial
 
 import numpy as np
 
-from mdpdsl.model.arrays import Flags, Floats, Integers
+from mdpdsl.model.arrays import Flags, Floats, Integers, offsets
 from mdpdsl.solvers.graph.components import DepthFirstSearch, closed_labels, depth_first
 from mdpdsl.solvers.graph.reachability import can_reach
-from mdpdsl.solvers.graph.transition_graph import stable_order
+from mdpdsl.solvers.graph.transition_graph import grouped
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.reduction.proper_policies import goal_directed_policy
 from mdpdsl.solvers.total_reward.gauss_seidel_kernels import Route, slide_window
@@ -66,7 +66,8 @@ class SweepSchedule:
         labels = search.labels
         no_pairs = np.broadcast_to(np.int32(-1), problem.node_count)
         if is_nearly_acyclic(problem, search):
-            route = Route.of(problem, search.order, labels, None)
+            sizes = np.bincount(labels[problem.nonterminal])
+            route = Route.of(problem, search.order, offsets(sizes[sizes > 0]), labels)
             problem.forget_backward()
             return cls(route, _POSTORDER_SWEEPS, no_pairs)
         del search
@@ -81,9 +82,7 @@ class SweepSchedule:
         # With no discount, the first policy must not take exponentially long to terminate.
         is_discounted = problem.discount < 1
         pairs = no_pairs if is_discounted else goal_directed_policy(problem, attractor)
-        order = attractor.nearest_first()
-        order = order[stable_order(labels[order])]
-        route = Route.of(problem, order, labels, attractor.depth)
+        route = _route_by_depth(problem, labels, attractor.depth)
         distance = int(attractor.depth.max())
         width = min(max(int(distance * _WINDOW_SHARE), _MIN_WIDTH), _MAX_WIDTH)
         return cls(route, width, pairs, distance)
@@ -111,6 +110,22 @@ def is_nearly_acyclic(problem: Problem, search: DepthFirstSearch) -> bool:
     nodes_on_cycles = problem.node_count - search.labels.max()
     share_on_cycles = nodes_on_cycles / np.count_nonzero(problem.nonterminal)
     return bool(search.back_edges <= _FEW_BACK_EDGES * share_on_cycles * len(problem.columns))
+
+
+def _route_by_depth(problem: Problem, labels: Integers, depth: Integers) -> Route:
+    """A layer for each depth in each component. A component's depths have no gaps."""
+    least = np.full(labels.max() + 1, depth.max(), np.int32)
+    np.minimum.at(least, labels, depth)
+    layer = depth - least[labels]
+    highest = np.zeros_like(least)
+    np.maximum.at(highest, labels, layer)
+    layer += offsets(highest + 1)[labels]
+    first, order = grouped(layer)
+
+    # A terminal node is a layer by itself.
+    sizes = np.diff(first)
+    sizes[layer[~problem.nonterminal]] = 0
+    return Route.of(problem, order, offsets(sizes[sizes > 0]), labels)
 
 
 def _goal(problem: Problem, values: Floats) -> Flags:

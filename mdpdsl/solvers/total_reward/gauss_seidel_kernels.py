@@ -77,24 +77,19 @@ class Route:
     layers: _Layers
 
     @classmethod
-    def of(
-        cls, problem: Problem, order: Integers, labels: Integers, depth: Integers | None
-    ) -> "Route":
-        """`order` has all nodes. A layer starts wherever the label or the depth changes."""
+    def of(cls, problem: Problem, order: Integers, first: Integers, labels: Integers) -> "Route":
+        """`order` has all nodes, `first` counts the nonterminal ones, and `labels` is by node."""
         slot_counts = np.diff(problem.first_pair) + 1
         entry_counts = np.diff(problem.first_entry[problem.first_pair])
-        order, rank, slots, entries = Layout.of(
-            order, problem.nonterminal, slot_counts, entry_counts
-        )
-        starts_component = _starts_run(labels[order])
-        starts_layer = starts_component
-        if depth is not None:
-            starts_layer = starts_component | _starts_run(depth[order])
-        first = np.flatnonzero(starts_layer)
+        layout = Layout.of(order, problem.nonterminal, slot_counts, entry_counts)
+        components = labels[layout.nodes[first[:-1]]]
         layers = _Layers(
-            unsigned(first), starts_component[first], unsigned(slots), unsigned(entries)
+            first=unsigned(first),
+            starts_component=np.concatenate([[True], components[1:] != components[:-1], [True]]),
+            slots=unsigned(layout.first_pair),
+            entries=unsigned(layout.first_entry),
         )
-        return cls(Unknowns(order, rank), layers)
+        return cls(Unknowns(layout.nodes, layout.place), layers)
 
     @property
     def size(self) -> int:
@@ -111,11 +106,6 @@ class Route:
         marks = np.arange(0, entries[-1], _ENTRIES_PER_CHUNK, dtype=np.uint32)
         places = entries.searchsorted(marks).astype(np.uint32)
         return sorted({*self.first.searchsorted(places).tolist(), len(self.first) - 1})
-
-
-def _starts_run(keys: Integers) -> Flags:
-    """Whether each key differs from the one before, and True for the end."""
-    return np.concatenate([[True], keys[1:] != keys[:-1], [True]])
 
 
 class _Ring(NamedTuple):

@@ -149,18 +149,18 @@ def _probability_goal(model: Model, quotient: Quotient) -> ProbabilityGoal | Non
 def _state_values(model: Model, quotient: Quotient, values: Floats) -> Floats:
     """The values of the model's own states, in the objective's units."""
     objective = model.objective
-    signed = objective.signed(quotient.values(values)[: model.ended])
-    return np.clip(signed, 0.0, 1.0) if objective.is_probability else signed
+    values = quotient.values(values)[: model.ended]
+    values *= objective.sign
+    values += 0.0  # This turns -0.0 into 0.0.
+    return np.clip(values, 0.0, 1.0, out=values) if objective.is_probability else values
 
 
 def _state_bounds(model: Model, quotient: Quotient, answer: Answer) -> Floats | None:
     """The answer's bound for each state, if it has one. What the graph decided has no error."""
-    bounds = answer.node_bounds
-    if bounds is None:
+    if answer.node_bounds is None:
         return None
-    if quotient.leader is not None:
-        bounds = bounds[quotient.leader]
-    return np.where(quotient.known.decided, 0.0, bounds)[: model.ended]
+    no_error = np.broadcast_to(0.0, quotient.known.problem.node_count)
+    return quotient.values(answer.node_bounds, no_error)[: model.ended]
 
 
 def _node_values(start: Solution, quotient: Quotient) -> Floats:
