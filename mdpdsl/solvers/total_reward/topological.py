@@ -35,6 +35,10 @@ _BONUS = 5.0
 _TIE = 2.0
 _IGNORED_CHANGE = 0.5
 
+# Where gains and losses cancel, the upper vector's rounding is that of its margin over the values.
+# So this share of the margin counts towards the unit.
+_SHARE_OF_MARGIN = 1e-12
+
 # Sweeps are paid for from a credit of node backups. It starts at so many for each node of the
 # problem, and each component adds so many for each of its own. With more, sweeps solve slower
 # cycles, and waste more where policy iteration will be needed anyway.
@@ -153,6 +157,7 @@ def _sweep_block(problem: ProblemArrays, vectors: _Vectors, begin: int, end: int
         chosen_unit = 0.0
         while pair < end_of_pairs:
             q, q_upper, unit = _q_values(problem, vectors, node, pair)
+            unit += _SHARE_OF_MARGIN * (q_upper - q)
             q_upper += _BONUS * unit
             best = q if q > best else best
             best_upper = q_upper if q_upper > best_upper else best_upper

@@ -32,13 +32,19 @@ def random_graph(count):
     return build(successors, [0.1, 0.3, 0.3, 0.3], costs, Objective(minimize=True), [0, 1])
 
 
-def protocol(count):
+def protocol(count, discount=1.0):
     """A long sequence that seldom retries, and that may be cut short at any step."""
     place = np.arange(count)
     skip_or_retry = np.where(place % 100 == 99, place // 2, place + 2)
     successors = np.minimum(np.stack([place + 1, place + count, skip_or_retry], 1), count - 1)
     rewards = -np.random.default_rng(0).random((count, 1))
-    return build(successors[:, None], [0.98, 0.001, 0.019], rewards, Objective(), [count - 1])
+    return build(
+        successors[:, None],
+        [0.98, 0.001, 0.019],
+        rewards,
+        Objective(discount=discount),
+        [count - 1],
+    )
 
 
 def islands(count, side):
@@ -105,7 +111,8 @@ STRATEGIES = {
         lambda: grid(30, 0.99),
         {"rows": 66_000},
     ),
-    "postorder on a nearly acyclic graph": (lambda: protocol(3000), {"evaluations": 0}),
+    "postorder on a nearly acyclic graph": (lambda: protocol(3000, 0.99999), {"evaluations": 0}),
+    "the values and their bracket in one topological pass": (lambda: protocol(3000), {"passes": 0}),
     "a goal in each closed class": (lambda: islands(4, 30), {"evaluations": 0}),
     "the best state as a goal": (
         lambda: average(workload("aimless_grid", 80, 0.9)),
