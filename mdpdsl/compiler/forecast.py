@@ -1,13 +1,14 @@
 """Stopping a search early, once it is clear that the model will not fit.
 
 A search that runs into a limit has used most of the memory that the limit stands for. So once a
-search is large, two cheap samples look ahead: of the states, and of how many transitions a state
+search is large, cheap samples look ahead: of the states, and of how many transitions a state
 has. Each errs towards going on, and a model that is only a little too large meets the limit itself.
 """
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,6 +38,12 @@ _WIDE_STEPS = 300  # A model with many states is taken to have so many steps as 
 # count keeps growing by some factor, as it does where states are many by being far apart.
 _STRETCHES = (2, 16, 64, 256)
 _GROWTH = 3
+_BEAM_GROWTH = 1.5  # Likewise, for beams that go twice as far.
+
+
+class _Beams(NamedTuple):
+    seeks_rare: bool
+    least_width: int = 1
 
 
 class Forecast:
@@ -48,7 +55,9 @@ class Forecast:
         self._explore = explore
         self._next_look = _FIRST_LOOK
         self._has_sampled = False
-        self._states = 0  # At least, by the sample.
+        self._beams = [_Beams(seeks_rare=True), _Beams(seeks_rare=False)]  # Those yet to send.
+        self._states = 0  # At least, by the samples,
+        self._acting_states = 0  # and likewise for those that come before any horizon.
 
     def __call__(self, search: Search) -> None:
         size = _size(search) + _SIZE_OF_A_NODE * search.count(g.NODES)
@@ -56,22 +65,50 @@ class Forecast:
         if size < self._next_look or self.program.objective.horizon == 0:
             return
         self._next_look = size + size // 2
-        self._refuse_if_too_large(search, self._states)
+        self._refuse_if_too_large(search)
         combinations = math.prod(len(slot.variable.values) for slot in self.program.slots)
-        if self._has_sampled or self.program.table:
+        if self.program.table:
             return
-        if combinations > self.limits.max_states or _too_many_transitions(search, combinations):
+        if self._has_sampled:
+            self._send_beams(search)
+        elif combinations > self.limits.max_states or _too_many_transitions(search, combinations):
             self._has_sampled = True
-            for states in self._state_counts():
-                self._states = _rounded_down(states)
-                self._refuse_if_too_large(search, self._states)
+            self._send_beams(search)
+            self._send_walkers(search)
 
-    def _refuse_if_too_large(self, search: Search, states: int) -> None:
-        """Refuse a model with at least this many states, and those that were found, if need be."""
+    def _send_beams(self, search: Search) -> None:
+        """Send the next kind. If it is still spreading at the end, it will go again, but wider."""
+        from mdpdsl.compiler.beam_census import acting_states_at_least, affordable_width
+
+        width = affordable_width(search)
+        if not self._beams or width < self._beams[0].least_width:
+            return
+        seeks_rare = self._beams.pop(0).seeks_rare
+        before = 0
+        for states in acting_states_at_least(search, width, seeks_rare):
+            self._note_states(search, states, do_act=True)
+            if states <= _BEAM_GROWTH * before:
+                return
+            before = states
+        self._beams.append(_Beams(seeks_rare, 2 * width))
+
+    def _send_walkers(self, search: Search) -> None:
+        for states in self._state_counts():
+            self._note_states(search, states, do_act=self.program.objective.horizon is None)
+
+    def _note_states(self, search: Search, states: int, do_act: bool) -> None:
+        self._states = max(self._states, _rounded_down(states))
+        if do_act:
+            self._acting_states = max(self._acting_states, _rounded_down(states))
+        self._refuse_if_too_large(search)
+
+    def _refuse_if_too_large(self, search: Search) -> None:
+        """Refuse the model, if the samples and the nodes that were found show that need."""
+        states = self._states
         span = largest_span(self.program.slots)
         subject = "a sample shows that there are over {count}"
         self.limits.require("max_states", states, f"{subject} states", span)
-        if _too_many_transitions(search, states):
+        if _too_many_transitions(search, self._acting_states):
             count = _MARGIN * self.limits.max_transitions
             self.limits.require("max_transitions", count, f"{subject} transitions", span)
         machine = search.machine
@@ -113,8 +150,8 @@ class Forecast:
                 return
 
 
-def _too_many_transitions(search: Search, states: int) -> bool:
-    """Whether some block has too many transitions, given at least so many states."""
+def _too_many_transitions(search: Search, acting: int) -> bool:
+    """Whether some block has too many transitions, given at least so many states that act."""
     begun = search.count(g.BEGUN)
     found = search.count(g.NODES)
     horizon = search.frame.program.objective.horizon
@@ -126,14 +163,14 @@ def _too_many_transitions(search: Search, states: int) -> bool:
     sample = np.random.default_rng(begun).integers(1, found, _NODES_SAMPLED)
     stages = search.frame.stage_of(search.keys[sample])
     nodes_per_sample = found / _NODES_SAMPLED
-    states = max(states, int(np.count_nonzero(stages == 0) * nodes_per_sample))
+    if horizon is None:
+        acting = max(acting, int(np.count_nonzero(stages == 0) * nodes_per_sample))
     expanded = sample[(stages == 0) & (sample < begun)]
     for stage in range(search.frame.stage_count):
         nodes = sample[stages == stage]
         waiting = nodes[nodes >= begun]
         count = len(waiting) * nodes_per_sample
-        if horizon is None:
-            count = max(count, states * (_nodes_per_state(search, nodes, expanded) if stage else 1))
+        count = max(count, acting * (_nodes_per_state(search, nodes, expanded) if stage else 1))
         is_sampled = len(waiting) >= _MOST_NODES_TRIED
         if is_sampled and _exceed_their_share(search, waiting, int(count)):
             return True
@@ -176,9 +213,7 @@ def _size(search: Search) -> int:
 
 def _transitions_of(search: Search, node: int, most: int) -> int:
     """Expand one node by itself, and count its transitions up to `most`."""
-    keys = search.keys[node : node + 1].copy()
-    actions = search.action_keys.copy()
-    alone = Search(search.frame, search.routine, search.limits, keys, actions, spreads=False)
+    alone = search.aside(search.keys[node : node + 1].copy())
     while _stored(alone) < most:
         if alone.advance() in (op.DONE, op.FAULT):
             break

@@ -6,7 +6,7 @@ Q1^2 / (2 Q2) more went unseen, or more still if some states are likelier than o
 estimator for incidence data).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,8 +62,12 @@ def _chao(noted: Integers) -> int:
     once, twice = (
         np.bincount(states % _DEPTHS, walkers == count)[::-1].cumsum() for count in (1, 2)
     )
-    unseen = once**2 / (2 * (np.sqrt(twice) + _STANDARD_ERRORS) ** 2)
-    return len(states) + int((1 - 1 / _WALKERS) * unseen.max())
+    return len(states) + int(unseen_at_least(once, twice, _WALKERS).max())
+
+
+def unseen_at_least(once: Any, twice: Any, walkers: int) -> Any:
+    """Chao's estimate, from the numbers of states that just one walker noted, and just two."""
+    return (1 - 1 / walkers) * once**2 / (2 * (np.sqrt(twice) + _STANDARD_ERRORS) ** 2)
 
 
 def _walk(walker: _Walker, number: int, longest_stretch: int, noted: Integers) -> int:

@@ -74,3 +74,27 @@ def test_coins_whose_chances_depend_on_the_state_are_counted_beforehand(monkeypa
     monkeypatch.delattr("mdpdsl.compiler.build.Search")
     with pytest.raises(mdpdsl.LimitError, match="at least 1,099,511,627,776 states"):
         mdpdsl.loads(mdpdsl.example("ring"), params={"n": 40})
+
+
+CLIMB = """{objective}
+var flag[1..40] : bool
+var height : 0..{top}
+start flag = false, height = 0
+terminal when height == {top}
+action climb(mark : bool) {{ flag'[height + 1] = mark; height' = height + 1 }}
+action fall(how : 1..20) {{ end }}"""
+
+
+@pytest.mark.parametrize("objective", ["discount 0.9", "horizon 40"])
+def test_states_that_no_random_walk_reaches_are_foreseen(objective, early):
+    with pytest.raises(mdpdsl.LimitError, match="a sample shows"):
+        mdpdsl.loads(CLIMB.format(objective=objective, top=40), engine="explicit")
+
+
+@pytest.mark.parametrize(("objective", "top"), [("discount 0.9", 15), ("horizon 15", 40)])
+def test_beams_refuse_no_model_at_its_limits(objective, top, early):
+    limits = mdpdsl.Limits(max_states=2**16, max_transitions=23 * 2**15)
+    model = mdpdsl.loads(
+        CLIMB.format(objective=objective, top=top), limits=limits, engine="explicit"
+    )
+    assert len(model.states) == 2**16 - 1

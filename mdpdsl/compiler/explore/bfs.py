@@ -88,6 +88,13 @@ class Search:
         self.rerun_workers.append(search.workers)
         return search
 
+    def aside(self, keys: Integers) -> "Search":
+        """A search that runs our routine on just these nodes, with no regard to a horizon."""
+        actions = self.action_keys.copy()
+        search = Search(self.frame, self.routine, self.limits, keys, actions, spreads=False)
+        search._generated = self._generated
+        return search
+
     def count(self, counter: int) -> int:
         return int(self.graph.counts[counter])
 
