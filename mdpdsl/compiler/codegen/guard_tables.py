@@ -22,6 +22,7 @@ _LARGEST_DOMAIN = 512  # A table has a word for each value, and should stay in t
 _FEWEST_GUARDS = 3  # Fewer are quicker to test one by one.
 _GUARDS_PER_WORD = 63
 _LARGEST_VALUE = 2**40  # A table's address is offset by its first value, which must not overflow.
+_PLACES = [(op.DE_BRUIJN << bit) % 2**64 >> 58 for bit in range(_GUARDS_PER_WORD)]  # Of the bits.
 
 
 class Needs(NamedTuple):
@@ -93,8 +94,8 @@ class Guards:
                 if slot in each.allowed:
                     table[~each.allowed[slot]] &= ~(1 << bit)
             words += [out.table(table) - int(domain[0]), self.expressions.variables + slot]
-        cases = {(1 << bit) % op.BIT_MODULUS: label for bit, label in enumerate(labels[:-1])}
-        jumps = out.words([cases.get(rest, labels[-1]) for rest in range(op.BIT_MODULUS)])
+        cases = {_PLACES[bit]: label for bit, label in enumerate(labels[:-1])}
+        jumps = out.words([cases.get(place, labels[-1]) for place in range(op.CASE_TABLE_LENGTH)])
         return out.compute(op.SIEVE, out.words(words), len(words) // 2), jumps
 
     def _undecided(self, guard: Guard) -> Iterable[ir.Expression]:

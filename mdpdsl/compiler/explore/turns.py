@@ -40,7 +40,7 @@ class Rotation(NamedTuple):
 
     memories: tuple[Memory, ...]
     pools: tuple[MergePool, ...]
-    size: int
+    size: int  # A power of two.
     turns: Integers
     least_work: int  # Of a job, unless it is the only one,
     most_work: int  # and unless it has only one node.
@@ -53,6 +53,7 @@ def explore(rotation: Rotation, graph: StateGraph, fuel: int, is_leader: bool) -
     RUNNING means that the thread has run out of patience. A helper has `fuel` for each job.
     """
     turns = rotation.turns
+    last = rotation.size - 1
     idle = 0
     while idle < _PATIENCE and not load_shared(turns, DISMISSED):
         job = _NO_JOB
@@ -62,9 +63,9 @@ def explore(rotation: Rotation, graph: StateGraph, fuel: int, is_leader: bool) -
             earliest = turns[ENTERED]
             if earliest == turns[HANDED_OUT]:
                 return op.DONE
-            if load_shared(turns, STOPPED + earliest % rotation.size) > earliest:
+            if load_shared(turns, STOPPED + (earliest & last)) > earliest:
                 job = earliest
-                memory = rotation.memories[job % rotation.size]
+                memory = rotation.memories[job & last]
                 if memory.ints[op.STATUS] != op.RUNNING:
                     fuel -= logged(memory.ints)[1]
                     status = _enter(memory, graph, turns)
@@ -81,7 +82,7 @@ def explore(rotation: Rotation, graph: StateGraph, fuel: int, is_leader: bool) -
             idle += 1
             continue
         idle = 0
-        place = job % rotation.size
+        place = job & last
         fuel_left = run(rotation.memories[place], rotation.pools[place], graph.keys, fuel)
         store_shared(turns, STOPPED + place, job + 1)
         if is_leader:
@@ -101,7 +102,7 @@ def _hand_out(rotation: Rotation, counts: Integers) -> None:
         waiting = unclaimed(counts) + counts[g.CLAIMED] - counts[g.BEGUN]
         share = waiting * work_per_node // rotation.size
         work = min(max(share, rotation.least_work), rotation.most_work)
-        claim(rotation.memories[job % rotation.size].ints, counts, 1 + work // work_per_node)
+        claim(rotation.memories[job & rotation.size - 1].ints, counts, 1 + work // work_per_node)
         store_shared(turns, HANDED_OUT, job + 1)
 
 

@@ -101,6 +101,6 @@ class Workers:
 
     def _add_machines(self) -> None:
         """Jobs are numbered anew, so that the first machine keeps the one that it has."""
-        count = min(2 * self._threads, MOST_MACHINES)
+        count = MOST_MACHINES if self._threads > 2 else MOST_MACHINES // 2
         self.machines += [Machine(self._routine, _LONG_LOG) for _ in range(count - 1)]
         self._turns[[t.HANDED_OUT, t.TAKEN, t.ENTERED, t.STOPPED]] -= self._turns[t.ENTERED]

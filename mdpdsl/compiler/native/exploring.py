@@ -174,7 +174,7 @@ class _ExploringTranslation(Translation):
         for register, table in sorted(self.case_tables):
             self.out.place(f"cases{table}")
             place = self._call(interpreter.take_lowest_bit, self.ints, constant(register))
-            labels = map(label, self.memory[table : table + op.BIT_MODULUS].tolist())
+            labels = map(label, self.memory[table : table + op.CASE_TABLE_LENGTH].tolist())
             self.out.switch(place, dict(enumerate(labels)), _STOP)
 
     def _write_backtracking(self) -> None:

@@ -193,7 +193,7 @@ def _sieve(ints: Integers, first: Any, count: Any) -> Any:
     bits = -1
     at = int(first)
     end = first + 2 * count
-    while at < end:
+    while at < end and bits:  # The second test also keeps the loop from slow vector code.
         table = ints[np.uint64(at)]
         index = ints[np.uint64(ints[np.uint64(at + 1)])]
         bits &= ints[np.uint64(table + index)]
@@ -204,9 +204,9 @@ def _sieve(ints: Integers, first: Any, count: Any) -> Any:
 @inlined
 def take_lowest_bit(ints: Integers, register: Any) -> int:
     """Clear a register's lowest bit, and give that bit's place in the table of a NEXT_CASE."""
-    bit = np.uint64(ints[register] & -ints[register])
+    bit = ints[register] & -ints[register]
     ints[register] &= ints[register] - 1
-    return int(np.int64(bit % np.uint64(op.BIT_MODULUS)))
+    return int(np.int64(np.uint64(bit) * np.uint64(op.DE_BRUIJN) >> np.uint64(58)))
 
 
 @inlined

@@ -79,8 +79,9 @@ FORK = 55  # like BRANCH, for the stored options between the addresses in b and 
 MERGE = 56  # wait at the site at a for outcomes that no later instruction can tell from this one
 BACKTRACK = 57
 
-# The powers of two in a word leave different remainders by this, which so finds a bit's place.
-BIT_MODULUS = 67
+# A de Bruijn sequence: times 0 or any positive power of two, its top six bits are different.
+DE_BRUIJN = 0x07EF3AE369961512
+CASE_TABLE_LENGTH = 64
 
 # Why the machine stopped.
 RUNNING, DONE, PAUSED, LOG_FULL, POOL_FULL, HEAP_FULL, GRAPH_FULL, FAULT = range(8)
