@@ -2,6 +2,7 @@
 
 Each function's body says what it means, and is what an uncompiled kernel runs. Each lane is rounded
 exactly as the same operation on one float would be. `compiling/vectors.py` has the instructions.
+The floats have 64 bits or 32, and all those in one operation have the same number.
 """
 
 from typing import Any
@@ -9,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+Floats = NDArray[Any]
 
 LANES = 8  # LLVM splits them over as many registers as the processor needs.
 
 
-def broadcast(number: float) -> Floats:
+def broadcast(number: float | np.float32) -> Floats:
     return np.full(LANES, number)
 
 
@@ -34,6 +35,15 @@ def gather(array: Floats, places: Any, start: int) -> Floats:
 
 def add_product(total: Floats, left: Floats, right: Floats) -> Floats:
     return total + left * right
+
+
+def subtract(left: Floats, right: Floats) -> Floats:
+    return left - right
+
+
+def raise_to(numbers: Floats, lanes: Floats) -> Floats:
+    """`numbers`, raised to each lane that is greater, which a NaN is not."""
+    return np.where(lanes > numbers, lanes, numbers)
 
 
 def maximum(left: Floats, right: Floats) -> Floats:

@@ -24,7 +24,7 @@ def entries(factors):
 
 COUNTED = {
     "backups": (methods, "backup", once),
-    "policy_sweeps": (PolicyBackup, "apply", once),
+    "policy_sweeps": (PolicyBackup, "apply", len),
     "passes": (SweepSchedule, "sweep", once),
     "evaluations": (PolicyEvaluator, "evaluate", once),
     "krylov_steps": (policy_system, "bicgstab", lambda result: result.steps),

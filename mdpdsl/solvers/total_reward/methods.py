@@ -21,7 +21,7 @@ from mdpdsl.solvers.linear.system import Unknowns
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.reduction.proper_policies import make_proper
 from mdpdsl.solvers.total_reward.modified_policy_iteration import AcceleratedSweeps
-from mdpdsl.solvers.total_reward.policy_backup import PolicyBackup
+from mdpdsl.solvers.total_reward.policy_backup import PolicyBackup, usual_change
 from mdpdsl.solvers.total_reward.policy_iteration import solve_region
 from mdpdsl.solvers.total_reward.subproblem import Subproblem
 from mdpdsl.system import progress
@@ -44,8 +44,6 @@ _EVALUATION_REDUCTION = 1e-12
 
 # From about this many pairs for each node, a backup costs more than evaluating a policy does.
 _MANY_PAIRS_PER_NODE = 8
-
-_SAMPLING_STRIDE = 61  # A median is taken over one state in this many.
 
 
 class Proposal(NamedTuple):
@@ -152,11 +150,9 @@ class _ModifiedPolicyIteration(_Method):
         return PolicyBackup(self.problem)
 
     def advance(self, values: Floats, step: Backup) -> Floats:
-        self._policy.set_policy(step.pairs)
-        values = step.values.copy()
-        for _ in range(MPI_SWEEPS):
-            values, _ = self._policy.apply(values)
-        return values
+        self._policy.start(values, step)
+        self._policy.apply(MPI_SWEEPS)
+        return self._policy.values()
 
 
 class _PolicyIteration(_Method):
@@ -200,15 +196,14 @@ class _Auto(_PolicyIteration):
     """Accelerated modified policy iteration, for as long as it converges quickly.
 
     It uses policy iteration where an evaluation is cheap beside a backup: on a small problem, and
-    on one with many actions that mixes slowly. On any other it gives up early, unless all that is
-    slow to settle is a small region, which it then solves on its own.
+    on one with many actions that mixes slowly. On any other it gives up early. If all that is slow
+    to settle is a small region, it solves that on its own.
     """
 
     def __init__(self, problem: Problem, tol: float) -> None:
         super().__init__(problem, tol)
         self._previous_span = np.inf
-        self._found_region = False  # In the last round.
-        self._regions_help = problem.discount < 1  # Until one fails to halve the span.
+        self._span_at_last_region = np.inf
 
     @property
     def _backup_cost(self) -> float:
@@ -224,43 +219,32 @@ class _Auto(_PolicyIteration):
     def advance(self, values: Floats, step: Backup) -> Floats | None:
         if self.problem.is_small:
             return super().advance(values, step)
+        if not self._sweeps.is_worthwhile and self._backup_cost < 1:
+            return None
         span = self.span(step)
         goal = self.goal(step)
-        region = self._unsettled_region(values, step, span)
-        if region:
-            # Copies, since the certificate may yet be given the backup as it was.
-            step = step._replace(values=step.values.copy(), pairs=step.pairs.copy())
-            solve_region(region, step.values, step.pairs, _EVALUATION_SHARE * goal)
 
-        if not self._sweeps.is_worthwhile:
-            if self._backup_cost >= 1:
-                return super().advance(values, step)
-            if not region:
-                return None
-        return self._sweeps.run_round(step, span, goal)
-
-    def _unsettled_region(self, values: Floats, step: Backup, span: float) -> Subproblem | None:
-        """After a slow round: the few states that the backup changes unlike the rest, if any."""
-        problem = self.problem
-        has_halved = span <= self._previous_span / 2
+        # Regions are tried after a slow round, and again only once the span has halved.
+        may_try_region = self._previous_span / 2 < span < self._span_at_last_region / 2
         self._previous_span = span
-        if self._found_region and not has_halved:
-            self._regions_help = False
-        self._found_region = False
-        if has_halved or not self._regions_help:
+        if may_try_region and (region := self._unsettled_region(values, step)):
+            self._span_at_last_region = span
+            values = step.values.copy()
+            solve_region(region, values, step.pairs.copy(), _EVALUATION_SHARE * goal)
+            return values
+        if self._sweeps.is_worthwhile:
+            return self._sweeps.run_round(values, step, span, goal)
+        return super().advance(values, step)
+
+    def _unsettled_region(self, values: Floats, step: Backup) -> Subproblem | None:
+        """The part around the states that the backup changes unlike the rest, if they are few."""
+        problem = self.problem
+        if problem.discount == 1:
             return None
-
         changes = (step.values - values)[: problem.ended]
-        usual = 0.0 if problem.can_terminate else _sample_median(changes)
+        usual = usual_change(problem, values, step)
         np.abs(np.subtract(changes, usual, out=changes), out=changes)
-        region = Subproblem.around(problem, changes, step.values, problem.discount * usual)
-        self._found_region = region is not None
-        return region
-
-
-def _sample_median(numbers: Floats) -> float:
-    sample = np.sort(numbers[::_SAMPLING_STRIDE])
-    return float(sample[len(sample) // 2])
+        return Subproblem.around(problem, changes, step.values, problem.discount * usual)
 
 
 _METHODS: dict[str, Callable[[Problem, float], _Method]] = {

@@ -17,6 +17,7 @@ from mdpdsl.solvers.total_reward.policy_backup import PolicyBackup
 # fewer modes for it to cancel. More blocks save full backups, and may be spent on a poor policy.
 _SWEEPS_PER_BLOCK = 8
 _BLOCKS_PER_ROUND = 4
+_BLOCKS_PER_SETTLED_ROUND = 12  # If the policy has not changed.
 
 # A round ends once the span has shrunk to this, times the share of the policy that changed. So a
 # policy that is still changing gets few sweeps. Less wastes sweeps, and more wastes full backups.
@@ -31,7 +32,7 @@ _AFFORDABLE_UNMIXED_SWEEPS = 150
 # Give up when slow rounds outnumber quick ones by this. One alone may be due to an early policy.
 _MAX_SLOW_ROUNDS = 2
 
-_RATE_ROUNDING = 1e-9  # A rate this near the discount is the discount.
+_RATE_ROUNDING = 1e-5  # A rate this near the discount is the discount.
 
 
 class AcceleratedSweeps:
@@ -42,22 +43,22 @@ class AcceleratedSweeps:
         self._problem = problem
         self._affordable_sweeps = _AFFORDABLE_SWEEPS / max(backup_cost, 1)
         self._policy = PolicyBackup(problem)
-        self._anderson = AndersonMixing(problem.ended, is_relative=not problem.can_terminate)
-        self._is_first_round = True
+        self._anderson = AndersonMixing(problem.ended, not problem.can_terminate, np.float32)
+        self._is_first_block = True
         self._slow_rounds = 0  # Less the quick ones since.
 
     @property
     def is_worthwhile(self) -> bool:
         return self._slow_rounds < _MAX_SLOW_ROUNDS
 
-    def run_round(self, step: Backup, span: float, goal: float) -> Floats:
-        """New values, from sweeps of the policy of `step`. Its `span` is to fall to `goal`."""
-        changed_share = self._policy.set_policy(step.pairs)
-        if changed_share:
-            self._anderson.forget()
+    def run_round(self, values: Floats, step: Backup, span: float, goal: float) -> Floats:
+        """New values, from the backup `step` of the last. Its `span` is to fall to `goal`."""
+        changed_share = self._policy.start(values, step)
+        self._anderson.forget()
         enough = max(goal / 2, span * changed_share * _ROUND_REDUCTION)
-        values, rate = self._sweep(step.values.copy(), enough, goal)
-        self._is_first_round = False
+        blocks = _BLOCKS_PER_ROUND if changed_share else _BLOCKS_PER_SETTLED_ROUND
+        rate = self._sweep(blocks, enough, goal)
+        self._is_first_block = False
 
         if not rate <= 1:
             self._slow_rounds = _MAX_SLOW_ROUNDS
@@ -65,27 +66,26 @@ class AcceleratedSweeps:
             self._slow_rounds = max(self._slow_rounds - 1, 0)
         else:
             self._slow_rounds += 1
-        return values
+        return self._policy.values()
 
-    def _sweep(self, values: Floats, enough: float, goal: float) -> tuple[Floats, float]:
-        """New values, and the factor by which each sweep shrinks the span of the changes.
+    def _sweep(self, blocks: int, enough: float, goal: float) -> float:
+        """Returns the factor by which each sweep shrinks the span of the changes.
 
-        That rate is 0 if the span has become small `enough`, and infinite if going on is no use.
+        That rate is 0 if the span has become small `enough`, or is only rounding. It is infinite if
+        going on is no use.
         """
-        states = slice(self._problem.ended)
-        spans = []
-        for _ in range(_BLOCKS_PER_ROUND):
-            self._anderson.begin(values[states])
-            for _ in range(_SWEEPS_PER_BLOCK):
-                values, span = self._policy.apply(values)
-                if span <= enough:
-                    return values, 0.0
-                spans.append(span)
-            if self._is_first_round and self._is_unmixed(spans, goal):
-                return values, np.inf
-            self._anderson.end(values[states])
+        spans: list[float] = []
+        for _ in range(blocks):
+            self._anderson.begin(self._policy.corrections)
+            spans += self._policy.apply(_SWEEPS_PER_BLOCK, enough)
+            if spans[-1] <= enough or len(spans) % _SWEEPS_PER_BLOCK:
+                return 0.0
+            if self._is_first_block and self._is_unmixed(spans, goal):
+                return np.inf
+            self._is_first_block = False
+            self._anderson.end(self._policy.corrections)
         half = len(spans) // 2  # The quick modes of the first half say nothing of what is ahead.
-        return values, (min(spans) / min(spans[:half])) ** (1 / half)
+        return (min(spans) / min(spans[:half])) ** (1 / half)
 
     def _is_unmixed(self, spans: list[float], goal: float) -> bool:
         """Whether only the discount has shrunk the spans, and it is too near 1 to finish them."""

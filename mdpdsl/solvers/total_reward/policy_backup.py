@@ -1,117 +1,291 @@
-"""The Bellman operator of one policy, v <- r + discount * P v.
+"""The Bellman operator of one policy, v <- r + discount * P v, applied over and over.
 
-It reads only that policy's rows, from a compact copy, so it costs a fraction of a full backup.
+It works on the *correction* d to the values u for which the policy was greedy:
+
+    d <- (Tu - u) + discount * P d
+
+A few digits of that are enough, since the next full backup finds what is missing (iterative
+refinement). So it is held in 32-bit floats, and so is a compact copy of the policy's rows. In that
+copy the rows of `LANES` consecutive nodes, a *slice*, are padded to one length and interleaved, to
+suit vector registers.
 """
 
-from functools import partial
-from typing import NamedTuple
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mdpdsl.jit.kernel import Kernel
-from mdpdsl.model.arrays import Floats, Integers, offsets
-from mdpdsl.solvers.graph.transition_graph import Unsigned, unsigned
-from mdpdsl.solvers.problem import Problem, ProblemArrays
-from mdpdsl.system.threads import share
+from mdpdsl.jit.kernel import Kernel, inlined
+from mdpdsl.jit.lanes import LANES, add_product, broadcast, gather, load, raise_to, store, subtract
+from mdpdsl.jit.lockstep import Claims, all_finish, claim, finish, in_lockstep, no_claims
+from mdpdsl.model.arrays import Floats, Integers
+from mdpdsl.solvers.bellman import Backup
+from mdpdsl.solvers.certificates.span import change_range
+from mdpdsl.solvers.graph.transition_graph import Unsigned
+from mdpdsl.solvers.problem import Discounting, Problem, ProblemArrays
+from mdpdsl.system.threads import in_blocks, share, worthwhile
+
+Singles = NDArray[np.float32]
+
+_SAMPLING_STRIDE = 61  # It is prime, so as not to fall in step with the rows of a grid.
+_SWEEPS_PER_WAKING = 4  # About how many share the cost of waking a thread.
+_NOISE = 1e-5  # A span that stops falling below this share of the first is taken to be rounding.
 
 
 class _PolicyRows(NamedTuple):
-    """Each node has room for its longest row, so a change of policy copies only the new ones."""
+    """Each node has room for its longest row, so a change of policy copies only the new ones.
 
+    A node's *place* is its number plus `offset`, which makes the first stage end with a slice.
+    """
+
+    offset: int
     pairs: Integers  # (nodes,): the pair whose row is held, or -1
-    starts: Unsigned  # (nodes + 1,)
-    ends: Unsigned  # (nodes,)
-    columns: Unsigned
-    probabilities: Floats
-    payoffs: Floats  # (nodes,): or the terminal value, whose row is empty
+    lengths: Integers  # (nodes,): of that row
+    first_cell: Integers  # (slices + 1,)
+    end_cell: Integers  # (slices,): where the longest row that is held ends
+    columns: Unsigned  # (cells,): nodes
+    weights: Singles  # (cells,): discounted probabilities, and 0 as padding
+    residuals: Singles  # (places,): Tu - u. NaN where there is no value, to keep it out of spans.
+
+
+class _Plan(NamedTuple):
+    """What the threads share during a run of sweeps."""
+
+    cuts: Integers  # (stages, threads + 1)
+    claims: Claims  # (sweeps * stages, threads)
+    extremes: Singles  # (sweeps, threads, 2 * LANES)
+    spans: Floats  # (sweeps,)
+    enough: float
+
+
+def usual_change(problem: Problem, values: Floats, step: Backup) -> float:
+    """The part of a backup's changes that comes from all values being off by a constant.
+
+    It is estimated by the median of a sample. Terminal values leave no room for a constant.
+    """
+    if problem.can_terminate:
+        return 0.0
+    sample = slice(0, problem.ended, _SAMPLING_STRIDE)
+    changes = np.sort(step.values[sample] - values[sample])
+    return float(changes[len(changes) // 2])
 
 
 class PolicyBackup:
-    """Applies the operator of whichever policy was last set."""
+    """Applies the operator of the policy that it was last started with."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._starts = offsets(problem.longest_rows)
-        capacity = int(self._starts[-1])
+        offset = -problem.stage_ends[0] % LANES
+        longest = np.pad(problem.longest_rows, (offset, -(offset + problem.node_count) % LANES))
+        widths = reduce(np.maximum, longest.reshape(-1, LANES).T)
+        first_cell = np.append(0, np.cumsum(widths, dtype=np.int64) * LANES)
         self._rows = _PolicyRows(
+            offset=offset,
             pairs=np.full(problem.node_count, -1, np.int32),
-            starts=unsigned(self._starts),
-            ends=unsigned(self._starts[:-1]).copy(),
-            columns=np.empty(capacity, np.uint32),
-            probabilities=np.empty(capacity),
-            payoffs=problem.terminal_values.copy(),
+            lengths=np.zeros(problem.node_count, np.int32),
+            first_cell=first_cell,
+            end_cell=first_cell[:-1].copy(),
+            columns=np.zeros(first_cell[-1], np.uint32),
+            weights=np.zeros(first_cell[-1], np.float32),
+            residuals=np.zeros(len(longest), np.float32),
         )
-        self._next_result = problem.terminal_values.copy()
+        self._rows.residuals[:offset] = np.nan
+        self._rows.residuals[offset + problem.ended] = 0.0 if problem.can_terminate else np.nan
+        self._states = slice(offset, offset + problem.ended)
+        self._work = int(first_cell[-1]) + problem.node_count
+        self._cuts = _cuts(problem, self._rows)
+        self._vectors = list(np.empty((2, len(longest)), np.float32))  # The current one first.
 
-    def set_policy(self, pairs: Integers) -> float:
-        """Use these pairs from now on. Returns the share of the nodes whose pair has changed."""
+        # The correction is `_level + _unit * corrections`, which keeps the last of those near 1.
+        self._start_values = problem.terminal_values
+        self._unit = 1.0
+        self._level = self._usual_change = 0.0
+
+    @property
+    def corrections(self) -> Singles:
+        """(states,): those of the last sweep, up to a shift and a scale. They may be changed."""
+        corrections: Singles = self._vectors[0][self._states]
+        return corrections
+
+    def start(self, values: Floats, step: Backup) -> float:
+        """Go on from `step`, the backup of `values`. Returns the share of pairs that are new."""
         problem = self._problem
-        work = int(self._starts[-1]) + problem.node_count
-        run = partial(_copy_changed_rows.sized(work), problem.arrays, pairs, self._rows)
-        return sum(share(run, self._starts, work, problem.threads)) / problem.node_count
+        least, greatest = change_range(problem, step)
+        self._start_values = values
+        self._unit = greatest - least or 1.0
+        self._level = self._usual_change = usual_change(problem, values, step)
+        residuals = self._rows.residuals[self._states]
+        backed_up, before = step.values[: problem.ended], values[: problem.ended]
 
-    def apply(self, values: Floats) -> tuple[Floats, float]:
-        """The new values, and the span of the changes. The next call overwrites `values`."""
-        problem = self._problem
-        result = self._next_result
-        for begin, end in problem.later_stages:
-            self._apply_to_stage(begin, end, 1.0, values, values)
-        ranges = self._apply_to_stage(0, problem.ended, problem.discount, values, result)
-        if problem.can_terminate:
-            ranges.append((0.0, 0.0))
-        min_changes, max_changes = zip(*ranges, strict=True)
-        self._next_result = values
-        return result, float(max(max_changes) - min(min_changes))
+        def set_residuals(block: slice) -> None:
+            changes = backed_up[block] - before[block]
+            changes -= self._usual_change
+            np.multiply(changes, 1 / self._unit, out=residuals[block], casting="same_kind")
 
-    def _apply_to_stage(
-        self, begin: int, end: int, discount: float, values: Floats, result: Floats
-    ) -> list[tuple[float, float]]:
-        """Returns the least and the greatest change in each thread's part."""
-        starts = self._starts[begin : end + 1]
-        work = int(starts[-1] - starts[0]) + end - begin
-        kernel = _back_up_policy.sized(work)
+        in_blocks(set_residuals, problem.ended)
+        self._vectors[0][:] = self._rows.residuals
 
-        def run(low: int, high: int) -> tuple[float, float]:
-            return kernel(self._rows, discount, values, result, begin + low, begin + high)
+        kernel = _copy_changed_rows.sized(self._work)
+        run = partial(kernel, problem.arrays, problem.discounting, step.pairs, self._rows)
+        changed = share(run, self._rows.first_cell, self._work, problem.threads)
+        return sum(changed) / problem.node_count
 
-        return share(run, starts, work, self._problem.threads)
+    def apply(self, sweeps: int, enough: float = -np.inf) -> list[float]:
+        """Sweep so many times. Returns the span of the changes in each sweep.
+
+        Given a span that is small `enough`, it stops there, or where rounding stops the fall.
+        """
+        stage_count, threads = self._cuts[:, 1:].shape
+        plan = _Plan(
+            cuts=self._cuts,
+            claims=no_claims(sweeps * stage_count, threads),
+            extremes=np.empty((sweeps, threads, 2 * LANES), np.float32),
+            spans=np.empty(sweeps),
+            enough=enough / self._unit,
+        )
+        kernel = _sweep.compiled() if threads > 1 else _sweep.sized(sweeps * self._work)
+        count = max(in_lockstep(partial(kernel, self._rows, plan, *self._vectors), threads))
+        if count % 2:
+            self._vectors.reverse()
+        for _ in range(count):
+            self._level = self._usual_change + self._problem.discount * self._level
+        spans: list[float] = (self._unit * plan.spans[:count]).tolist()
+        return spans
+
+    def values(self) -> Floats:
+        """The corrected values, as a new array. Those of later stages are not up to date."""
+        values = np.empty(self._problem.node_count)
+        states = slice(self._problem.ended)
+        values[states.stop :] = self._start_values[states.stop :]
+
+        def correct(block: slice) -> None:
+            result = values[states][block]
+            np.multiply(self.corrections[block], self._unit, out=result, dtype=np.float64)
+            result += self._level
+            result += self._start_values[states][block]
+
+        in_blocks(correct, states.stop)
+        return values
+
+
+def _cuts(problem: Problem, rows: _PolicyRows) -> Integers:
+    """For each stage, in the order of a backup, the slices at which the threads' parts start.
+
+    A slice that two later stages share is computed with each, and is right the second time.
+    """
+    work = rows.first_cell + LANES * np.arange(len(rows.first_cell))
+    threads = worthwhile(problem.threads, _SWEEPS_PER_WAKING * int(work[-1]))
+    cuts = []
+    for begin, end in [*problem.later_stages, (0, problem.stage_ends[0])]:
+        low = work[(begin + rows.offset) // LANES]
+        high = work[(end + rows.offset + LANES - 1) // LANES]
+        cuts.append(work.searchsorted(low + (high - low) * np.arange(threads + 1) // threads))
+    return np.array(cuts)
 
 
 @Kernel
 def _copy_changed_rows(
-    problem: ProblemArrays, pairs: Integers, rows: _PolicyRows, begin: int, end: int
+    problem: ProblemArrays,
+    discounting: Discounting,
+    pairs: Integers,
+    rows: _PolicyRows,
+    begin: int,
+    end: int,
 ) -> int:
-    """Returns how many there were."""
+    """For these slices. Returns how many rows there were."""
     changed = 0
-    for node in range(np.uint32(begin), np.uint32(end)):
-        if pairs[node] != rows.pairs[node] and pairs[node] >= 0:
-            pair = np.uint32(pairs[node])
-            slot = rows.starts[node]
-            for entry in range(problem.first_entry[pair], problem.first_entry[np.uint32(pair + 1)]):
-                rows.columns[slot] = problem.columns[entry]
-                rows.probabilities[slot] = problem.probabilities[entry]
-                slot = np.uint32(slot + 1)
-            rows.pairs[node] = pair
-            rows.ends[node] = slot
-            rows.payoffs[node] = problem.payoffs[pair]
-            changed += 1
+    for part in range(begin, end):
+        first_node = part * LANES - rows.offset
+        first_cell = rows.first_cell[part]
+        longest = 0
+        for node in range(
+            np.uint32(max(first_node, 0)), np.uint32(min(first_node + LANES, len(pairs)))
+        ):
+            if pairs[node] != rows.pairs[node] and pairs[node] >= 0:
+                discount = discounting.discount if node < discounting.end else 1.0
+                cell = first_cell + np.int64(node) - first_node
+                _copy_row(problem, np.uint32(pairs[node]), discount, rows, node, np.uint64(cell))
+                changed += 1
+            longest = max(longest, int(rows.lengths[node]))
+        rows.end_cell[part] = first_cell + longest * LANES
     return changed
 
 
+@inlined
+def _copy_row(
+    problem: ProblemArrays, pair: Any, discount: float, rows: _PolicyRows, node: Any, cell: Any
+) -> None:
+    """Write the pair's row over the node's last one, which starts at `cell`."""
+    entry = problem.first_entry[pair]
+    end = problem.first_entry[np.uint32(pair + 1)]
+    length = np.int32(end - entry)
+    while entry < end:
+        rows.columns[cell] = problem.columns[entry]
+        rows.weights[cell] = discount * problem.probabilities[entry]
+        entry = np.uint32(entry + 1)
+        cell += np.uint64(LANES)
+    for _ in range(rows.lengths[node] - length):
+        rows.weights[cell] = 0.0
+        cell += np.uint64(LANES)
+    rows.pairs[node] = pair
+    rows.lengths[node] = length
+
+
 @Kernel
-def _back_up_policy(
-    rows: _PolicyRows, discount: float, values: Floats, result: Floats, begin: int, end: int
-) -> tuple[float, float]:
-    _, starts, ends, columns, probabilities, payoffs = rows
-    min_change = np.inf
-    max_change = -np.inf
-    for node in range(np.uint32(begin), np.uint32(end)):
-        expected = 0.0
-        for entry in range(starts[node], ends[node]):
-            expected += probabilities[entry] * values[columns[entry]]
-        new_value = payoffs[node] + discount * expected
-        change = new_value - values[node]
-        result[node] = new_value
-        min_change = change if change < min_change else min_change
-        max_change = change if change > max_change else max_change
-    return min_change, max_change
+def _sweep(rows: _PolicyRows, plan: _Plan, current: Singles, spare: Singles, thread: int) -> int:
+    """Returns how many sweeps there were, or 0 if this thread left before the end."""
+    stage_count = len(plan.cuts)
+    threads = plan.claims.shape[1]
+    for sweep in range(len(plan.spans)):
+        for stage in range(stage_count):
+            claims = plan.claims[sweep * stage_count + stage]
+            result = spare if stage == stage_count - 1 else current
+            for turn in range(threads):
+                part = (thread + turn) % threads
+                if claim(claims, part):
+                    begin, end = plan.cuts[stage, part], plan.cuts[stage, part + 1]
+                    _back_up_slices(rows, begin, end, current, result, plan.extremes[sweep, part])
+                    finish(claims, part)
+            if not all_finish(claims, len(rows.columns) // threads):
+                return 0
+        current, spare = spare, current
+
+        span = plan.spans[sweep] = _span(plan.extremes[sweep])
+        is_rounding = sweep > 0 and plan.spans[sweep - 1] <= span < _NOISE
+        if span <= plan.enough or (is_rounding and plan.enough > 0):
+            return sweep + 1
+    return len(plan.spans)
+
+
+@inlined
+def _back_up_slices(
+    rows: _PolicyRows, begin: int, end: int, current: Singles, result: Singles, extremes: Singles
+) -> None:
+    """Fill in `result`, and `extremes` with the greatest rise and then fall in each lane."""
+    of_node = current[rows.offset :]
+    rises = falls = broadcast(np.float32(-np.inf))
+    for part in range(np.uint32(begin), np.uint32(end)):
+        total = load(rows.residuals, part * LANES)
+        cell = rows.first_cell[part]
+        while cell < rows.end_cell[part]:
+            successors = gather(of_node, rows.columns, cell)
+            total = add_product(total, load(rows.weights, cell), successors)
+            cell += LANES
+        before = load(current, part * LANES)
+        store(result, part * LANES, total)
+        rises = raise_to(rises, subtract(total, before))
+        falls = raise_to(falls, subtract(before, total))
+    store(extremes, 0, rises)
+    store(extremes, LANES, falls)
+
+
+@inlined
+def _span(extremes: Singles) -> float:
+    """From a row of extremes for each part."""
+    rise = fall = -np.inf
+    for part in range(len(extremes)):
+        for lane in range(LANES):
+            rise = max(rise, float(extremes[part, lane]))
+            fall = max(fall, float(extremes[part, LANES + lane]))
+    return rise + fall
