@@ -38,7 +38,8 @@ def add_product(total: Floats, left: Floats, right: Floats) -> Floats:
 
 
 def subtract(left: Floats, right: Floats) -> Floats:
-    return left - right
+    difference: Floats = left - right
+    return difference
 
 
 def raise_to(numbers: Floats, lanes: Floats) -> Floats:

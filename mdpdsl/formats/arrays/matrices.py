@@ -97,7 +97,7 @@ def _first_entries(
     rows, given = blocks[0].rows, sources[0].first_entry
     if rows is blocks[0].pairs and len(rows) == pair_count == len(given) - 1:
         require_room(int(given[-1] - given[0]), "P has {count} entries")
-        return (given - given[0]).astype(np.int32, copy=False)
+        return np.subtract(given, int(given[0])).astype(np.int32, copy=False)
     lengths = np.zeros(pair_count, np.int64)
     for block, source in zip(blocks, sources, strict=True):
         lengths[block.pairs] = np.diff(source.first_entry).take(block.rows)

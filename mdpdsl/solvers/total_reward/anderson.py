@@ -29,8 +29,8 @@ class AndersonMixing:
     def __init__(self, size: int, is_relative: bool, dtype: type = np.float64) -> None:
         """If the values are relative, adding a constant to all of them makes no difference."""
         self._is_relative = is_relative
-        self._outputs = np.zeros((_MEMORY, size), dtype)  # F(x_i), in a ring.
-        self._steps = np.zeros((_MEMORY, size), dtype)  # F(x_i) - x_i
+        self._outputs: Vectors = np.zeros((_MEMORY, size), dtype)  # F(x_i), in a ring.
+        self._steps: Vectors = np.zeros((_MEMORY, size), dtype)  # F(x_i) - x_i
         self._totals = np.zeros(_MEMORY)  # The sum of each relative step.
         self._gram = np.zeros((_MEMORY, _MEMORY))  # The steps' inner products.
         self._count = 0

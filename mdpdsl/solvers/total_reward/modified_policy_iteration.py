@@ -85,7 +85,7 @@ class AcceleratedSweeps:
             self._is_first_block = False
             self._anderson.end(self._policy.corrections)
         half = len(spans) // 2  # The quick modes of the first half say nothing of what is ahead.
-        return (min(spans) / min(spans[:half])) ** (1 / half)
+        return float((min(spans) / min(spans[:half])) ** (1 / half))
 
     def _is_unmixed(self, spans: list[float], goal: float) -> bool:
         """Whether only the discount has shrunk the spans, and it is too near 1 to finish them."""

@@ -145,7 +145,8 @@ class PolicyBackup:
             enough=enough / self._unit,
         )
         kernel = _sweep.compiled() if threads > 1 else _sweep.sized(sweeps * self._work)
-        count = max(in_lockstep(partial(kernel, self._rows, plan, *self._vectors), threads))
+        current, spare = self._vectors
+        count = max(in_lockstep(partial(kernel, self._rows, plan, current, spare), threads))
         if count % 2:
             self._vectors.reverse()
         for _ in range(count):

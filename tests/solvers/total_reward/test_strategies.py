@@ -95,6 +95,10 @@ STRATEGIES = {
         lambda: workload("inventory", 800, 0.99),
         {"policy_sweeps": 100, "backups": 6, "passes": 0},
     ),
+    "solving the region where a threshold moves": (
+        lambda: workload("forest", 10_000, 0.99),
+        {"backups": 5},
+    ),
     "plain sweeps on a broad graph": (lambda: random_graph(45_000), {"evaluations": 3}),
     "the sliding window": (lambda: grid(60, 1.0), {"evaluations": 0}),
     "an upper bound by scaling the values": (lambda: grid(60, 1.0), {"passes": 1}),
