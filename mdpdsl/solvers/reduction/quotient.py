@@ -66,49 +66,14 @@ class Reduction(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Quotient:
-    """A node that is decided, or merged into another, has no pairs."""
+class Lifting:
+    """The way back from a quotient's values and policy to the original's."""
 
-    problem: Problem  # The smaller problem. The original is `known.problem`.
-    known: DecidedNodes
+    known: DecidedNodes  # The original is `known.problem`.
     merged: EndComponents | None = None  # None if no nodes are merged.
-    # These three are None if the problem is the original.
+    # These two are None if the quotient is the original.
     leader: Integers | None = None  # (nodes,): the quotient's node for each, or -1 if it is dropped
-    nodes: Integers | None = None  # Each of the quotient's nodes' original.
     source: Integers | None = None  # Each pair's original, or -1 for stopping.
-
-    @classmethod
-    def of(
-        cls, reduction: Reduction, wanted: Integers | None = None, order: Integers | None = None
-    ) -> "Quotient":
-        """By default the nodes that are not merged into others are all still there, in order.
-
-        Given the `wanted` nodes, any other is dropped if it has no pairs and no pair leads to it.
-        Given an `order` of the original nodes, they are numbered in that order, and form one stage.
-        """
-        known, allowed, merged, may_stop = reduction
-        original = known.problem
-        kept = allowed & known.open_pairs
-        if merged and not merged.inside.any():
-            merged = None
-        stoppers = np.flatnonzero([] if may_stop is None else may_stop & ~known.decided)
-        if order is None and kept.all() and not merged and not len(stoppers):
-            return cls(original, known)
-        original.forget_backward()
-
-        if merged:
-            kept &= ~merged.inside
-        selection = _selection(original, kept, merged, stoppers, wanted, order)
-        problem, source = copy_pairs(original, selection)
-        nodes = selection.layout.nodes
-        # No kept pair leads to a node of infinite value, so any finite value can stand in for it.
-        terminal_values = known.values[nodes]
-        terminal_values[np.isinf(terminal_values)] = 0.0
-        stage_ends = [len(nodes)]
-        if order is None:
-            stage_ends = nodes.searchsorted(np.array(original.stage_ends, np.int32)).tolist()
-        problem = replace(problem, terminal_values=terminal_values, stage_ends=tuple(stage_ends))
-        return cls(problem, known, merged, selection.layout.place, nodes, source)
 
     def values(self, reduced: Floats, decided: Floats | None = None) -> Floats:
         """The original nodes' values, from those of the quotient and those that are `decided`."""
@@ -122,15 +87,6 @@ class Quotient:
 
         in_blocks(fill, len(values))
         return values
-
-    def reduced_values(self, original: Floats) -> Floats:
-        """The quotient's values, from the original ones. A merged node takes its best member's."""
-        best = original
-        if self.leader is not None:
-            is_open = ~self.known.decided
-            best = np.full(self.problem.node_count, -np.inf)
-            np.fmax.at(best, self.leader[is_open], original[is_open])
-        return np.where(self.problem.nonterminal, best, self.problem.terminal_values)
 
     def pairs(self, reduced: Integers, lower: Floats | None = None) -> Integers:
         """The original problem's policy, from one for the quotient.
@@ -179,6 +135,57 @@ class Quotient:
         residuals = bellman_residuals(only_exits, self.values(lower))
         best_exits = np.append(exits, np.int32(-1))[residuals.pairs]
         return np.where(residuals.lower > 0, best_exits, np.int32(-1))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Quotient:
+    """The smaller problem, in which a node that is decided has no pairs."""
+
+    problem: Problem
+    lifting: Lifting
+    nodes: Integers | None = None  # Each node's original. None if the problem is the original.
+
+    @classmethod
+    def of(
+        cls, reduction: Reduction, wanted: Integers | None = None, order: Integers | None = None
+    ) -> "Quotient":
+        """By default the nodes that are not merged into others are all still there, in order.
+
+        Given the `wanted` nodes, any other is dropped if it has no pairs and no pair leads to it.
+        Given an `order` of the original nodes, they are numbered in that order, and form one stage.
+        """
+        known, allowed, merged, may_stop = reduction
+        original = known.problem
+        kept = allowed & known.open_pairs
+        if merged and not merged.inside.any():
+            merged = None
+        stoppers = np.flatnonzero([] if may_stop is None else may_stop & ~known.decided)
+        if order is None and kept.all() and not merged and not len(stoppers):
+            return cls(original, Lifting(known))
+        original.forget_backward()
+
+        if merged:
+            kept &= ~merged.inside
+        selection = _selection(original, kept, merged, stoppers, wanted, order)
+        problem, source = copy_pairs(original, selection)
+        nodes = selection.layout.nodes
+        # No kept pair leads to a node of infinite value, so any finite value can stand in for it.
+        terminal_values = known.values[nodes]
+        terminal_values[np.isinf(terminal_values)] = 0.0
+        stage_ends = [len(nodes)]
+        if order is None:
+            stage_ends = nodes.searchsorted(np.array(original.stage_ends, np.int32)).tolist()
+        problem = replace(problem, terminal_values=terminal_values, stage_ends=tuple(stage_ends))
+        return cls(problem, Lifting(known, merged, selection.layout.place, source), nodes)
+
+    def reduced_values(self, original: Floats) -> Floats:
+        """The quotient's values, from the original ones. A merged node takes its best member's."""
+        best = original
+        if (leader := self.lifting.leader) is not None:
+            is_open = ~self.lifting.known.decided
+            best = np.full(self.problem.node_count, -np.inf)
+            np.fmax.at(best, leader[is_open], original[is_open])
+        return np.where(self.problem.nonterminal, best, self.problem.terminal_values)
 
 
 def _selection(

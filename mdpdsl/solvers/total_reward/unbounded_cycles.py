@@ -63,8 +63,8 @@ def _refuse_by_mean_payoff(model: Model, problem: Problem, nodes: Flags, inside:
     for nudge, discounts, error in trials:
         cycles = _cycles_that_beat_stopping(solver, nudge, discounts)
         if cycles.any():
-            assert stopping.source is not None
-            pairs = problem.mask_of(stopping.source[cycles]) | free.inside
+            assert stopping.lifting.source is not None
+            pairs = problem.mask_of(stopping.lifting.source[cycles]) | free.inside
             raise error(model, problem, end_components(problem, pairs).inside)
 
 
