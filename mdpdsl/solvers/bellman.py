@@ -6,6 +6,7 @@ Threads share the nodes, and no node's result depends on which thread computes i
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from math import copysign, sqrt
 from typing import Any, NamedTuple, TypeVar
 
@@ -70,6 +71,9 @@ def backup(problem: Problem, values: Floats) -> Backup:
     result = np.empty(problem.node_count)
     pairs = np.empty(problem.node_count, np.int32)
     relative_rounding = rounding(1.0, problem.backup_terms)
+    if not (problem.later_stages or values[0] or values.any()):
+        # As in most first backups. Every expectation is 0, so the rows may as well be empty.
+        problem = replace(problem, first_entry=np.zeros(problem.pair_count + 1, np.int32))
 
     def back_up_stage(begin: int, end: int, discount: float) -> list[tuple[float, float]]:
         highest = discount * float(values.max())
@@ -124,16 +128,17 @@ def _run_on_nodes(
     """Call `kernel(problem.arrays, low, high, *arguments)` on each thread's part of the nodes."""
     first_pair = problem.first_pair[begin : end + 1]
     entries = int(problem.first_entry[first_pair[-1]] - problem.first_entry[first_pair[0]])
-    kernel = sized(entries + end - begin)
+    work = max(entries, int(first_pair[-1] - first_pair[0]))
+    kernel = sized(work + end - begin)
 
     def run(low: int, high: int) -> R:
         return kernel(problem.arrays, begin + low, begin + high, *arguments)
 
-    return share(run, first_pair, entries, problem.threads)
+    return share(run, first_pair, work, problem.threads)
 
 
 @inlined
-def _raised_if_greater(left: float, right: float, old: float, new: float) -> float:
+def raised_if_greater(left: float, right: float, old: float, new: float) -> float:
     """`max(old, new) if left > right else old`, which as written would compile to a branch."""
     cap = -copysign(np.inf, right - left)
     capped = cap if cap < new else new
@@ -172,8 +177,8 @@ def _back_up(
             # Which pair wins is too random to predict, so these lines have no branch.
             top_of_tie = q + tie_share * (abs(payoffs[pair]) + abs(expected))
             choice += (q > to_beat) * (np.int64(pair) - choice)
-            chosen_q = _raised_if_greater(q, to_beat, chosen_q, q)
-            to_beat = _raised_if_greater(q, to_beat, to_beat, top_of_tie)
+            chosen_q = raised_if_greater(q, to_beat, chosen_q, q)
+            to_beat = raised_if_greater(q, to_beat, to_beat, top_of_tie)
 
         pairs[node] = choice
         value = values[node]

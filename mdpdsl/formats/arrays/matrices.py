@@ -175,11 +175,10 @@ def _copy_rows(
             total += values[entry]
             is_clean &= (values[entry] > 0) & (columns[entry] > last_column)
             last_column = columns[entry]
+            new_columns[np.uintp(entry) - begin + new_begin] = last_column
         scale = np.divide(1.0, total)
         for entry in range(begin, end):
-            copy = np.uintp(entry) - begin + new_begin
-            new_columns[copy] = columns[entry]
-            new_values[copy] = values[entry] * scale
+            new_values[np.uintp(entry) - begin + new_begin] = values[entry] * scale
         if not (is_clean and last_column < len(last_end)):
             for entry in range(begin, end):
                 column = columns[entry]

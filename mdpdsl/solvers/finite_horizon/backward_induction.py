@@ -16,6 +16,7 @@ from mdpdsl.model.model import Model
 from mdpdsl.model.objective import Objective
 from mdpdsl.model.policy import Policy
 from mdpdsl.model.step_table import require_room_for_steps
+from mdpdsl.solvers.bellman import raised_if_greater
 from mdpdsl.solvers.certificates.horizon import backup_terms
 from mdpdsl.solvers.certificates.tolerance import rounding
 from mdpdsl.solvers.finite_horizon.steps import (
@@ -25,6 +26,7 @@ from mdpdsl.solvers.finite_horizon.steps import (
     batches,
     entries_per_pass,
 )
+from mdpdsl.system.threads import share, worthwhile
 
 
 class BackwardPass(NamedTuple):
@@ -54,10 +56,19 @@ class _Tables(NamedTuple):
     sizes: Floats
 
 
+class _Part(NamedTuple):
+    """Ranges of steps and of states. Over several steps, it has all the states."""
+
+    first_step: int
+    end_step: int
+    first_state: int
+    end_state: int
+
+
 class RowPass:
     """A pass that is under way, one row of the matrix at a time. It takes any model and policy."""
 
-    def __init__(self, model: Model, policy: Policy | None) -> None:
+    def __init__(self, model: Model, policy: Policy | None, threads: int = 1) -> None:
         objective = model.objective
         self._model = model
         self._policy = policy
@@ -70,6 +81,9 @@ class RowPass:
             maximises=policy is None,
         )
         self._step = 0
+        # Threads share a step's states, which are all of them unless the step is a variable.
+        self._entries = len(model.stages[0].columns)
+        self._threads = 1 if model.states.clocked else worthwhile(threads, self._entries)
 
     def start(self, step: int, values: Floats, on_ending: float) -> None:
         """`values` are those of the states at `step`."""
@@ -103,9 +117,30 @@ class RowPass:
         else:
             policy = PolicyTables.of(self._policy, step, self._step)
         tables = _Tables(step, values, values if next_values is None else next_values, sizes)
-        kernel = _back_up_steps.sized(entries_per_pass(self._model))
-        kernel(self._layout, policy, self._work, tables, self._step)
+        if self._threads == 1:
+            kernel = _back_up_steps.sized(entries_per_pass(self._model))
+            steps = _Part(step, self._step, 0, self._model.ended)
+            kernel(self._layout, policy, self._work, tables, steps)
+        else:
+            for each in reversed(range(step, self._step)):
+                self._share_step(each, policy, tables)
         self._step = step
+
+    def _share_step(self, step: int, policy: PolicyTables, tables: _Tables) -> None:
+        """Each thread works out all of the later stages, and its own part of the states."""
+        kernel = _back_up_steps.compiled()
+
+        def run(begin: int, end: int) -> float:
+            own = tables._replace(sizes=np.zeros(1))
+            kernel(self._layout, policy, self._work, own, _Part(step, step + 1, begin, end))
+            return float(own.sizes[0])
+
+        sizes = share(run, self._model.first_pair, self._entries, self._threads)
+        row = step - tables.first_step
+        size_row = min(row, len(tables.sizes) - 1)
+        tables.sizes[size_row] = max(tables.sizes[size_row], *sizes)
+        next_values = tables.next_values[min(row, len(tables.values) - 1)]
+        self._work.vector[self._layout.states_begin : -1] = next_values
 
 
 def final_values(model: Model) -> tuple[Floats, float]:
@@ -125,7 +160,7 @@ def largest_value(objective: Objective) -> float:
 
 
 def backward_pass(
-    model: Model, policy: Policy | None = None, next_values: Floats | None = None
+    model: Model, policy: Policy | None = None, next_values: Floats | None = None, threads: int = 1
 ) -> BackwardPass:
     """The optimal values and policy, or the values of `policy`, for all steps.
 
@@ -143,7 +178,7 @@ def backward_pass(
     sizes[-1] = largest_magnitude(at_horizon)
     read = values if next_values is None else next_values
 
-    rows = RowPass(model, policy)
+    rows = RowPass(model, policy, threads)
     rows.start(horizon, at_horizon, on_ending)
     for _, done in batches(model):
         step = horizon - done
@@ -170,9 +205,7 @@ def _future(layout: StepLayout, pair: int, vector: Floats) -> float:
 @inlined
 def _best_of(layout: StepLayout, work: _Work, begin: int, end: int) -> tuple[float, float, int]:
     """The best value of these pairs, the size of its terms, and the first pair that ties for it."""
-    best = -np.inf
-    to_beat = -np.inf
-    size = 0.0
+    best = chosen_q = to_beat = -np.inf
     chosen = np.int64(begin)
     is_unknown = begin == end
     for pair in range(np.uint32(begin), np.uint32(end)):
@@ -182,13 +215,13 @@ def _best_of(layout: StepLayout, work: _Work, begin: int, end: int) -> tuple[flo
 
         # Which pair wins is too random to predict, so these lines have no branch.
         is_unknown |= q != q
-        is_better = q > to_beat
         best = q if q > best else best
-        size = q_size if is_better else size
-        to_beat = q + work.tie * q_size if is_better else to_beat
-        chosen += is_better * (np.int64(pair) - chosen)
+        chosen += (q > to_beat) * (np.int64(pair) - chosen)
+        chosen_q = raised_if_greater(q, to_beat, chosen_q, q)
+        to_beat = raised_if_greater(q, to_beat, to_beat, q + work.tie * q_size)
     if is_unknown:
         return np.nan, 0.0, -1
+    size = max(abs(chosen_q), abs(chosen_q - work.payoffs[chosen]))
     return best, size, chosen  # type: ignore[return-value]
 
 
@@ -209,10 +242,10 @@ def _mean_of(layout: StepLayout, work: _Work, weights: Floats, state: int) -> tu
 
 @Kernel
 def _back_up_steps(
-    layout: StepLayout, policy: PolicyTables, work: _Work, tables: _Tables, end: int
+    layout: StepLayout, policy: PolicyTables, work: _Work, tables: _Tables, part: _Part
 ) -> None:
     vector = work.vector
-    for step in range(end - 1, tables.first_step - 1, -1):
+    for step in range(part.end_step - 1, part.first_step - 1, -1):
         group = min(step, len(layout.first_state) - 2)
         row = step - tables.first_step
         policy_row = min(row, len(policy.pairs) + len(policy.weights) - 1)
@@ -224,7 +257,8 @@ def _back_up_steps(
 
         size_row = min(row, len(tables.sizes) - 1)
         largest = tables.sizes[size_row]
-        low, high = np.uint32(layout.first_state[group]), np.uint32(layout.first_state[group + 1])
+        low = np.uint32(max(layout.first_state[group], part.first_state))
+        high = np.uint32(min(layout.first_state[group + 1], part.end_state))
         for state in range(low, high):
             if layout.stopped[state]:
                 values[state] = vector[layout.states_begin + state]
@@ -241,5 +275,6 @@ def _back_up_steps(
             size = abs(value) if abs(value) > size else size
             largest = size if largest < size <= work.ceiling else largest
         tables.sizes[size_row] = largest
-        for state in range(low, high):
-            vector[layout.states_begin + state] = next_values[state]
+        if part.end_state - part.first_state == len(values):  # Or other threads still read it.
+            for state in range(low, high):
+                vector[layout.states_begin + state] = next_values[state]

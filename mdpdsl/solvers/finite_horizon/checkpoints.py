@@ -64,7 +64,7 @@ def checkpointed_pass(model: Model, policy: Policy | None, threads: int) -> Chec
     stretches = [Stretch(1, largest_magnitude(at_horizon), 0.0)]
 
     # States that were not explored have values only at the horizon, so that step is unlike others.
-    rows = RowPass(model, policy)
+    rows = RowPass(model, policy, threads)
     rows.start(horizon, at_horizon, on_ending)
     step = horizon - 1
     stretches.append(Stretch(1, rows.advance(step), 0.0))

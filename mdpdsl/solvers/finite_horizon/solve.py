@@ -54,7 +54,7 @@ def _by_one_pass(
     model: Model, policy: Policy | None, tol: float, trace: bool, threads: int = 1
 ) -> Solution:
     if trace or _keeps_all_steps(model):
-        solution = _checked(model, backward_pass(model, policy), policy, tol)
+        solution = _checked(model, backward_pass(model, policy, threads=threads), policy, tol)
         return replace(solution, trace=_steps_as_iterations(solution)) if trace else solution
 
     from mdpdsl.solvers.finite_horizon.checkpoints import checkpointed_pass

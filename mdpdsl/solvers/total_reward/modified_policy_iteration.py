@@ -19,6 +19,9 @@ _SWEEPS_PER_BLOCK = 8
 _BLOCKS_PER_ROUND = 4
 _BLOCKS_PER_SETTLED_ROUND = 12  # If the policy has not changed.
 
+# A block that shrinks the span to this share has no slow modes yet, and gets no extrapolation.
+_QUICK_BLOCK_REDUCTION = 1 / 3
+
 # A round ends once the span has shrunk to this, times the share of the policy that changed. So a
 # policy that is still changing gets few sweeps. Less wastes sweeps, and more wastes full backups.
 _ROUND_REDUCTION = 1 / 16
@@ -83,7 +86,8 @@ class AcceleratedSweeps:
             if self._is_first_block and self._is_unmixed(spans, goal):
                 return np.inf
             self._is_first_block = False
-            self._anderson.end(self._policy.corrections)
+            if spans[-1] > spans[-_SWEEPS_PER_BLOCK] * _QUICK_BLOCK_REDUCTION:
+                self._anderson.end(self._policy.corrections)
         half = len(spans) // 2  # The quick modes of the first half say nothing of what is ahead.
         return float((min(spans) / min(spans[:half])) ** (1 / half))
 
