@@ -35,6 +35,7 @@ _UNDISCOUNTED_SEARCH_SHARE = 1e-4
 _MIN_WORK_FOR_SWEEPS = 500_000  # Below this, exact ties are worth more than the time that is saved.
 _MAX_WORK_FOR_LAST_DIGITS = 2_000_000  # Up to this, refine even a bound that rounding excuses.
 _MAX_DISTANCE_PER_HORIZON = 0.25  # A goal any further off is discounted too much to steer by.
+_ITERATIONS_IF_UNMIXED = 2  # Modified policy iteration gives up so soon only if nothing mixes.
 _ROUNDS_BEFORE_CAPPING = 12  # Most problems are solved by then, and need no second kind of bound.
 
 
@@ -80,8 +81,7 @@ class Certifier:
         answer = check_span(problem, values, proposal.step)
         # On a small model an exact finish is cheap, and lets every method see the same ties.
         wants_exact_finish = problem.is_small and not proposal.is_exact
-        is_done = judge_values(answer.bound, self.tol, answer.values, terms=0).certified
-        if is_done and not wants_exact_finish:
+        if self._needs_no_refining(answer) and not wants_exact_finish:
             return answer
         is_uninformative = not problem.is_small and answer.bound > np.ptp(values[: problem.ended])
         del answer
@@ -95,10 +95,19 @@ class Certifier:
             # Such values are short-sighted. From level ones, sweeps find the way to the goal.
             values[problem.nonterminal] = values[problem.nonterminal].min()
         share = _SEARCH_SHARE * (1 - problem.discount) / len(problem.stage_ends)
-        test = two_sided_test(
-            lambda current: share * allowed_error(self.tol, largest_magnitude(current))
-        )
-        solver.improve(values, test, pairs=proposal.step.pairs)
+
+        def negligible(current: Floats) -> float:
+            return share * allowed_error(self.tol, largest_magnitude(current))
+
+        if is_uninformative and proposal.iterations <= _ITERATIONS_IF_UNMIXED:
+            # One pass often solves such a model, and then no node's own residual is ever needed.
+            solver.sweep_once(values, negligible(values))
+            answer = check_span(problem, values, backup(problem, values))
+            if self._needs_no_refining(answer):
+                self.rounds += solver.rounds
+                return answer
+            del answer
+        solver.improve(values, two_sided_test(negligible), pairs=proposal.step.pairs)
         self.rounds += solver.rounds
         answer = check_span(problem, values, backup(problem, values))
         return self._refined(solver, values, answer.pairs, answer)
@@ -131,6 +140,10 @@ class Certifier:
         solver = PolicyIteration.of(self.problem, values, has_improper_policies)
         pairs, answer = self._improve_and_bracket(solver, values)
         return self._refined(solver, values, pairs, answer)
+
+    def _needs_no_refining(self, answer: Answer) -> bool:
+        """Whether it meets `tol` with no excuse for rounding at all."""
+        return judge_values(answer.bound, self.tol, answer.values, terms=0).certified
 
     def _meets_tol(self, answer: Answer) -> bool:
         return self.verdict(answer).certified

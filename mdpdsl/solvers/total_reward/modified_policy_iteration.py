@@ -24,7 +24,8 @@ _QUICK_BLOCK_REDUCTION = 1 / 3
 
 # A round ends once the span has shrunk to this, times the share of the policy that changed. So a
 # policy that is still changing gets few sweeps. Less wastes sweeps, and more wastes full backups.
-_ROUND_REDUCTION = 1 / 16
+_ROUND_REDUCTION = 1 / 4
+_LEAST_ROUND_REDUCTION = 1 / 16  # However much changed, the span must shrink to this.
 
 # A round is slow if, at its rate, the goal is more sweeps away than this, which is about the cost
 # of a few exact evaluations. A model that does not mix at all gets fewer, because one Gauss-Seidel
@@ -58,7 +59,8 @@ class AcceleratedSweeps:
         """New values, from the backup `step` of the last. Its `span` is to fall to `goal`."""
         changed_share = self._policy.start(values, step)
         self._anderson.forget()
-        enough = max(goal / 2, span * changed_share * _ROUND_REDUCTION)
+        reduction = min(changed_share * _ROUND_REDUCTION, _LEAST_ROUND_REDUCTION)
+        enough = max(goal / 2, span * reduction)
         blocks = _BLOCKS_PER_ROUND if changed_share else _BLOCKS_PER_SETTLED_ROUND
         rate = self._sweep(blocks, enough, goal)
         self._is_first_block = False

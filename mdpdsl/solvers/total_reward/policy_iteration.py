@@ -167,6 +167,12 @@ class PolicyIteration:
                 is_late = self.rounds > first_round + _USUAL_ROUNDS
                 self._sweep(values, bonus, _SWEEPS_PER_LATE_ROUND if is_late else _SWEEPS_PER_ROUND)
 
+    def sweep_once(self, values: Floats, allowed: float) -> None:
+        """A round of one full pass, in place, for a caller that checks the result itself."""
+        self.rounds += 1
+        no_bonus = np.zeros(self.problem.node_count)
+        self._sweep(values, no_bonus, self.schedule.width, _NEGLIGIBLE_SHARE * allowed)
+
     def _negligible_change(self, allowed: Floats) -> float:
         if self.problem.discount == 1:  # What is allowed at first reflects the far too low start.
             return 0.0
