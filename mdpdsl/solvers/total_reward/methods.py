@@ -22,7 +22,7 @@ from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.reduction.proper_policies import make_proper
 from mdpdsl.solvers.total_reward.modified_policy_iteration import AcceleratedSweeps
 from mdpdsl.solvers.total_reward.policy_backup import PolicyBackup, usual_change
-from mdpdsl.solvers.total_reward.policy_iteration import solve_region
+from mdpdsl.solvers.total_reward.policy_iteration import MAX_REGION_SHARE, solve_region
 from mdpdsl.solvers.total_reward.subproblem import Subproblem
 from mdpdsl.system import progress
 
@@ -44,6 +44,9 @@ _EVALUATION_REDUCTION = 1e-12
 
 # From about this many pairs for each node, a backup costs more than evaluating a policy does.
 _MANY_PAIRS_PER_NODE = 8
+
+# While sweeps do well, a region that is any larger costs more to solve than they do.
+_MAX_REGION_SHARE_AMID_SWEEPS = 1 / 64
 
 
 class Proposal(NamedTuple):
@@ -79,9 +82,10 @@ def propose(
             stalled += 1
 
         # On a small problem, `auto` ends only on the exact values of a policy.
-        converged = span <= iteration.goal(step) and (iteration.is_exact or not is_small_auto)
+        goal = iteration.goal(step)
+        converged = span <= goal and (iteration.is_exact or not is_small_auto)
         is_over = converged or stalled > stall_limit
-        next_values = None if is_over else iteration.advance(values, step)
+        next_values = None if is_over else iteration.advance(values, step, goal)
         if next_values is None:
             return Proposal(values, step, count, converged, iteration.is_exact)
         values = next_values
@@ -120,7 +124,7 @@ class _Method(ABC):
         return self.problem.terminal_values.copy()
 
     @abstractmethod
-    def advance(self, values: Floats, step: Backup) -> Floats | None:
+    def advance(self, values: Floats, step: Backup, goal: float) -> Floats | None:
         """The next values, from the backup of the last. None if the method cannot go on."""
 
     def span(self, step: Backup) -> float:
@@ -138,7 +142,7 @@ class _Method(ABC):
 class _ValueIteration(_Method):
     """v <- Tv"""
 
-    def advance(self, values: Floats, step: Backup) -> Floats:
+    def advance(self, values: Floats, step: Backup, goal: float) -> Floats:
         return step.values
 
 
@@ -149,7 +153,7 @@ class _ModifiedPolicyIteration(_Method):
     def _policy(self) -> PolicyBackup:
         return PolicyBackup(self.problem)
 
-    def advance(self, values: Floats, step: Backup) -> Floats:
+    def advance(self, values: Floats, step: Backup, goal: float) -> Floats:
         self._policy.start(values, step)
         self._policy.apply(MPI_SWEEPS)
         return self._policy.values()
@@ -172,10 +176,10 @@ class _PolicyIteration(_Method):
         problem = self.problem
         first_declared = problem.first_allowed(problem.pair_mask())
         step = Backup(problem.terminal_values, first_declared, 0.0, 0.0)
-        values = self.advance(problem.terminal_values, step)
+        values = self.advance(problem.terminal_values, step, self.goal(step))
         return problem.terminal_values.copy() if values is None else values
 
-    def advance(self, values: Floats, step: Backup) -> Floats | None:
+    def advance(self, values: Floats, step: Backup, goal: float) -> Floats | None:
         problem = self.problem
         self.is_exact = True
         pairs = step.pairs if problem.discount < 1 else make_proper(problem, step.pairs)
@@ -186,7 +190,7 @@ class _PolicyIteration(_Method):
 
         values = step.values.copy()
         no_bonus = np.zeros(problem.node_count)
-        allowed = np.full(problem.node_count, _EVALUATION_SHARE * self.goal(step))
+        allowed = np.full(problem.node_count, _EVALUATION_SHARE * goal)
         if not self._evaluator.evaluate(pairs, values, no_bonus, allowed, _EVALUATION_REDUCTION):
             return None
         return values
@@ -216,13 +220,12 @@ class _Auto(_PolicyIteration):
     def initial_values(self) -> Floats:
         return self.problem.terminal_values.copy()
 
-    def advance(self, values: Floats, step: Backup) -> Floats | None:
+    def advance(self, values: Floats, step: Backup, goal: float) -> Floats | None:
         if self.problem.is_small:
-            return super().advance(values, step)
+            return super().advance(values, step, goal)
         if not self._sweeps.is_worthwhile and self._backup_cost < 1:
             return None
         span = self.span(step)
-        goal = self.goal(step)
 
         # Regions are tried after a slow round, and again only once the span has halved.
         may_try_region = self._previous_span / 2 < span < self._span_at_last_region / 2
@@ -234,7 +237,7 @@ class _Auto(_PolicyIteration):
             return values
         if self._sweeps.is_worthwhile:
             return self._sweeps.run_round(values, step, span, goal)
-        return super().advance(values, step)
+        return super().advance(values, step, goal)
 
     def _unsettled_region(self, values: Floats, step: Backup) -> Subproblem | None:
         """The part around the states that the backup changes unlike the rest, if they are few."""
@@ -244,7 +247,8 @@ class _Auto(_PolicyIteration):
         changes = (step.values - values)[: problem.ended]
         usual = usual_change(problem, values, step)
         np.abs(np.subtract(changes, usual, out=changes), out=changes)
-        return Subproblem.around(problem, changes, step.values, problem.discount * usual)
+        max_share = MAX_REGION_SHARE if self._sweeps.is_slow else _MAX_REGION_SHARE_AMID_SWEEPS
+        return Subproblem.around(problem, changes, step.values, max_share, problem.discount * usual)
 
 
 _METHODS: dict[str, Callable[[Problem, float], _Method]] = {

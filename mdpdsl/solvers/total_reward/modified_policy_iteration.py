@@ -55,6 +55,10 @@ class AcceleratedSweeps:
     def is_worthwhile(self) -> bool:
         return self._slow_rounds < _MAX_SLOW_ROUNDS
 
+    @property
+    def is_slow(self) -> bool:
+        return self._slow_rounds > 0
+
     def run_round(self, values: Floats, step: Backup, span: float, goal: float) -> Floats:
         """New values, from the backup `step` of the last. Its `span` is to fall to `goal`."""
         changed_share = self._policy.start(values, step)

@@ -62,6 +62,10 @@ _SWEEPS_PER_LATE_ROUND = 16
 _MAX_IDLE_IN_A_ROW = 5
 _MAX_IDLE_IN_ALL = 30
 
+# A region is solved on its own only if it is at most this share of the problem. That takes several
+# rounds, so a larger one would cost more than the rounds that it saves.
+MAX_REGION_SHARE = 1 / 8
+
 _HUGE_RISE = 1e100  # A cap that keeps a sum of rises finite.
 
 
@@ -156,9 +160,10 @@ class PolicyIteration:
 
             history.add_evaluation(values, self.evaluator.is_direct)
             is_unsettled = may_solve_regions and history.switches
-            if is_unsettled and (region := Subproblem.around(problem, residual, values)):
+            region = is_unsettled and Subproblem.around(problem, residual, values, MAX_REGION_SHARE)
+            if region:
                 solve_region(region, values, pairs, float(allowed.min()))
-            del residual
+            del residual, region
             reduction = _ROUGH_REDUCTION if history.switches else _FINAL_REDUCTION
             succeeded = self.evaluator.evaluate(pairs, values, bonus, allowed, reduction)
             del allowed

@@ -23,11 +23,7 @@ _SEED_SHARE = 1 / 64
 _NODES_PER_SEED = 16
 _FEWEST_NODES = 1000
 
-# It is solved only if it has at most this share of the problem's work. A solve takes several
-# rounds, so a larger region would cost more than the rounds that it saves.
-_MAX_WORK_SHARE = 1 / 8
-
-# Nor is it solved if its border has more than this many nodes for each of its own. The fixed values
+# It is not solved if its border has more than this many nodes for each of its own. The fixed values
 # then decide nearly everything, and a backup does as much.
 _MAX_BORDER_SHARE = 1 / 2
 
@@ -42,19 +38,20 @@ class Subproblem:
 
     @classmethod
     def around(
-        cls, whole: Problem, residuals: Floats, values: Floats, gain: float = 0.0
+        cls, whole: Problem, residuals: Floats, values: Floats, max_share: float, gain: float = 0.0
     ) -> "Subproblem | None":
         """Around the nodes whose `residuals` are largest. None if that is not worth solving.
 
-        The residuals are magnitudes, and the border keeps its `values`. If all of those are off by
-        a constant, `gain` is what a backup adds to each on that account. The region is not paid it.
+        The residuals are magnitudes. The region has at most `max_share` of the problem's work, and
+        its border keeps the `values`. If all of those are off by a constant, `gain` is what a
+        backup adds to each on that account. The region is not paid it.
         """
         is_seed = residuals > _SEED_SHARE * residuals.max()
         size = max(_NODES_PER_SEED * int(np.count_nonzero(is_seed)), _FEWEST_NODES)
-        if size > _MAX_WORK_SHARE * whole.node_count or not is_seed.any():
+        if size > max_share * whole.node_count or not is_seed.any():
             return None
         seeds = np.flatnonzero(is_seed)
-        most_work = int(_MAX_WORK_SHARE * whole.work)
+        most_work = int(max_share * whole.work)
         found = np.empty(whole.node_count, np.int32)
         found[: len(seeds)] = seeds
         rank = np.zeros(whole.node_count, np.int32)

@@ -96,7 +96,7 @@ STRATEGIES = {
         {"policy_sweeps": 100, "backups": 6, "passes": 0},
     ),
     "solving the region where a threshold moves": (
-        lambda: workload("forest", 10_000, 0.99),
+        lambda: workload("forest", 70_000, 0.99),
         {"backups": 5},
     ),
     "plain sweeps on a broad graph": (lambda: random_graph(45_000), {"evaluations": 3}),

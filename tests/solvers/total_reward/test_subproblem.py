@@ -26,7 +26,7 @@ def test_a_region_recovers_optimal_values_from_its_border(level):
     values[4900:5100] -= 7
     pairs[4900:5100] = problem.first_pair[4900:5100]
 
-    region = Subproblem.around(problem, spike(problem, 5000), values, gain=-0.1 * level)
+    region = Subproblem.around(problem, spike(problem, 5000), values, 0.2, gain=-0.1 * level)
     solve_region(region, values, pairs, 1e-12)
     assert region.problem.node_count < 1100
     assert values == pytest.approx(optimal, abs=1e-9)
@@ -35,4 +35,4 @@ def test_a_region_recovers_optimal_values_from_its_border(level):
 
 def test_a_random_graph_has_no_region_worth_solving():
     problem = Problem.of(our_model(workloads.garnet(10_000, 0.9, actions=2, branching=2)))
-    assert Subproblem.around(problem, spike(problem, 5), problem.terminal_values) is None
+    assert Subproblem.around(problem, spike(problem, 5), problem.terminal_values, 0.2) is None
