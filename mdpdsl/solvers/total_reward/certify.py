@@ -81,7 +81,7 @@ class Certifier:
         answer = check_span(problem, values, proposal.step)
         # On a small model an exact finish is cheap, and lets every method see the same ties.
         wants_exact_finish = problem.is_small and not proposal.is_exact
-        if self._needs_no_refining(answer) and not wants_exact_finish:
+        if self._meets_tol_outright(answer) and not wants_exact_finish:
             return answer
         is_uninformative = not problem.is_small and answer.bound > np.ptp(values[: problem.ended])
         del answer
@@ -103,7 +103,7 @@ class Certifier:
             # One pass often solves such a model, and then no node's own residual is ever needed.
             solver.sweep_once(values, negligible(values))
             answer = check_span(problem, values, backup(problem, values))
-            if self._needs_no_refining(answer):
+            if self._meets_tol_outright(answer):
                 self.rounds += solver.rounds
                 return answer
             del answer
@@ -141,7 +141,7 @@ class Certifier:
         pairs, answer = self._improve_and_bracket(solver, values)
         return self._refined(solver, values, pairs, answer)
 
-    def _needs_no_refining(self, answer: Answer) -> bool:
+    def _meets_tol_outright(self, answer: Answer) -> bool:
         """Whether it meets `tol` with no excuse for rounding at all."""
         return judge_values(answer.bound, self.tol, answer.values, terms=0).certified
 
