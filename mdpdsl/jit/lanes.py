@@ -34,7 +34,8 @@ def gather(array: Floats, places: Any, start: int) -> Floats:
 
 
 def add_product(total: Floats, left: Floats, right: Floats) -> Floats:
-    return total + left * right
+    result: Floats = total + left * right
+    return result
 
 
 def subtract(left: Floats, right: Floats) -> Floats:

@@ -106,7 +106,10 @@ class StateSpace:
     def named(cls, names: Sequence[Value]) -> "StateSpace":
         """A table's states; pass a range where they are only numbered."""
         variables = (Variable("state", names if isinstance(names, range) else tuple(names)),)
-        return cls(variables, pack(variables, [np.arange(len(names))], len(names)))
+        (field,) = layout([len(names)])
+        keys = np.arange(len(names), dtype=np.int64)
+        keys <<= field.shift
+        return cls(variables, keys[:, None])
 
     @classmethod
     def empty(cls, variables: Sequence[Variable], clocked: bool = False) -> "StateSpace":

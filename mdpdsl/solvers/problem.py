@@ -17,7 +17,7 @@ from mdpdsl.solvers.graph.transition_graph import (
     Unsigned,
     unsigned,
 )
-from mdpdsl.system.threads import share
+from mdpdsl.system.threads import in_blocks, share
 
 # Up to these sizes, dense elimination and uncompiled kernels finish before Numba would have loaded.
 # Elimination is cubic in the nodes, and a pass of an uncompiled kernel is linear in the work.
@@ -220,8 +220,12 @@ def _joined(parts: Sequence[Any], shifts: Sequence[int] = ()) -> Any:
     ends = np.cumsum([len(part) for part in parts])
     whole = np.empty(ends[-1], parts[0].dtype)
     places = np.split(whole, ends[:-1])
+
+    def copy(part: Any, place: Any, shift: int, block: slice) -> None:
+        np.add(part[block], shift, out=place[block])
+
     for part, place, shift in zip(parts, places, shifts or [0] * len(parts), strict=True):
-        np.add(part, shift, out=place)
+        in_blocks(partial(copy, part, place, shift), len(part))
     return whole
 
 

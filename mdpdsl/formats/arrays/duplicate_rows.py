@@ -73,7 +73,7 @@ def _find_classes(matrix: CompressedRows, rows: Integers, most: int) -> _Classes
         return None
     first_example = 0
     for part in parts:
-        part.of_row[:] = class_of_example[first_example:][part.of_row]
+        part.of_row[:] = class_of_example[first_example:].take(part.of_row)
         first_example += len(part.examples)
     return _Classes(of_row, examples[distinct])
 

@@ -12,7 +12,7 @@ from mdpdsl.jit.kernel import Kernel
 from mdpdsl.model.arrays import Flags, Floats, Integers, offsets
 from mdpdsl.model.transitions.stage import Stage
 from mdpdsl.model.variables import SUM_TOLERANCE
-from mdpdsl.system.threads import share_evenly
+from mdpdsl.system.threads import in_blocks, share_evenly
 
 
 class Block(NamedTuple):
@@ -98,10 +98,15 @@ def _first_entries(
     if rows is blocks[0].pairs and len(rows) == pair_count == len(given) - 1:
         require_room(int(given[-1] - given[0]), "P has {count} entries")
         return np.subtract(given, int(given[0])).astype(np.int32, copy=False)
-    lengths = np.zeros(pair_count, np.int64)
+    lengths = np.zeros(pair_count, np.result_type(*(each.first_entry for each in sources)))
+
+    def measure(block: Block, first_entry: Integers, part: slice) -> None:
+        rows = block.rows[part].astype(np.intp)
+        lengths[block.pairs[part]] = first_entry[1:][rows] - first_entry[rows]
+
     for block, source in zip(blocks, sources, strict=True):
-        lengths[block.pairs] = np.diff(source.first_entry).take(block.rows)
-    require_room(int(lengths.sum()), "P has {count} entries")
+        in_blocks(partial(measure, block, source.first_entry), len(block.rows))
+    require_room(int(lengths.sum(dtype=np.int64)), "P has {count} entries")
     return offsets(lengths)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -17,6 +18,8 @@ from mdpdsl.model.model import Model
 from mdpdsl.model.objective import Objective
 from mdpdsl.model.states import StateSpace
 from mdpdsl.model.variables import Action, Value, spell
+from mdpdsl.system.cores import usable_cores
+from mdpdsl.system.threads import ahead, worthwhile
 
 
 class Given(NamedTuple):
@@ -69,6 +72,8 @@ class Metadata:
         self, blocks: Sequence[Block], states: Integers, actions: Integers, payoffs: Floats
     ) -> Model:
         """The model with these pairs, which are sorted by state and then by action."""
+        threads = worthwhile(len(usable_cores()), len(states))
+        finish_rewards = ahead(partial(self._rewards, payoffs), threads)
         counts = np.bincount(states, minlength=len(self.states))
         stuck = (counts == 0) & ~self.terminal
         if stuck.any():
@@ -81,27 +86,33 @@ class Metadata:
         def describe(pair: int) -> str:
             return self.describe(states[pair], actions[pair])
 
-        if not np.isfinite(payoffs).all():
+        first_pair = offsets(counts)
+        pair_action = actions.astype(np.int32)
+        rewards = finish_rewards()
+        if rewards is None:
             pair = int(np.isfinite(payoffs).argmin())
             message = f"the {self.objective.quantity} of {describe(pair)} is {payoffs[pair]}"
             hint = f"{self.unavailable} marks an unavailable action"
             raise DataError.of("bad-data", message, hint=hint)
-        # From 0, so that there are no negative zeros.
-        signed = np.subtract if self.objective.minimize else np.add
         return Model(
             name=self.name,
             objective=self.objective,
             states=self.states,
             actions=self.actions,
-            first_pair=offsets(counts),
-            pair_action=actions.astype(np.int32),
+            first_pair=first_pair,
+            pair_action=pair_action,
             stages=gather_stages(blocks, len(states), describe, self.limits),
-            rewards=signed(0.0, payoffs, dtype=np.float64),
+            rewards=rewards,
             start=self.start,
             terminal=self.terminal,
             target=np.zeros(len(self.states), np.bool_),
             final_rewards=np.zeros(len(self.states)),
         )
+
+    def _rewards(self, payoffs: Floats) -> Floats | None:
+        """A signed copy, with no negative zeros. None if a payoff is not finite."""
+        from_zero = np.subtract if self.objective.minimize else np.add
+        return from_zero(0.0, payoffs, dtype=np.float64) if np.isfinite(payoffs).all() else None
 
 
 def _names(kind: str, given: Sequence[Value] | None, count: int) -> Sequence[Value]:

@@ -22,6 +22,7 @@ from mdpdsl.model.arrays import Integers, members, owners
 from mdpdsl.model.model import Model
 from mdpdsl.model.transitions.outcomes import OutcomeStage
 from mdpdsl.model.variables import Value
+from mdpdsl.system.threads import in_blocks
 
 
 def from_arrays(
@@ -118,15 +119,25 @@ def from_pairs(
     else:
         rows = rows[kept]
     block = Block(P, rows, np.arange(len(rows), dtype=np.int32))
-    return metadata.build([block], states.take(rows), actions.take(rows), payoffs.take(rows))
+    return metadata.build([block], *(_taken(each, rows) for each in (states, actions, payoffs)))
+
+
+def _taken(array: Any, rows: Integers) -> Any:
+    """`array[rows]`, on every core."""
+    result = np.empty(len(rows), array.dtype)
+    in_blocks(lambda block: array.take(rows[block], out=result[block], mode="clip"), len(rows))
+    return result
 
 
 def _is_sorted(states: Integers, actions: Integers) -> bool:
     """Whether the pairs are in order of state and then of action, with none repeated."""
-    is_later = actions[1:] > actions[:-1]
-    is_later &= states[1:] == states[:-1]
-    is_later |= states[1:] > states[:-1]
-    return bool(is_later.all())
+
+    def follow_in_order(block: slice) -> bool:
+        state, next_state = states[:-1][block], states[1:][block]
+        is_later_action = (next_state == state) & (actions[1:][block] > actions[:-1][block])
+        return bool(((next_state > state) | is_later_action).all())
+
+    return all(in_blocks(follow_in_order, len(states) - 1))
 
 
 def _sorted_rows(metadata: Metadata, states: Integers, actions: Integers) -> Integers:
@@ -146,7 +157,11 @@ def _indices(name: str, given: Any, bound: int, count: int) -> Integers:
     array = numeric(name, given)
     if array.shape != (count,):
         raise DataError.of("bad-data", f"P has {count:,} rows, but {name} has shape {array.shape}")
-    if array.dtype.kind != "f" and array.min() >= 0 and array.max() < bound:
+
+    def is_in_range(block: slice) -> bool:
+        return bool(array[block].min() >= 0 and array[block].max() < bound)
+
+    if array.dtype.kind != "f" and all(in_blocks(is_in_range, count)):
         return array.astype(np.intp, copy=False)
     is_index = (array >= 0) & (array < bound)
     if array.dtype.kind == "f":

@@ -129,10 +129,17 @@ class RowPass:
     def _share_step(self, step: int, policy: PolicyTables, tables: _Tables) -> None:
         """Each thread works out all of the later stages, and its own part of the states."""
         kernel = _back_up_steps.compiled()
+        layout = self._layout
+        if not (self._work.vector[-2] or self._work.vector.any()):
+            # As at most horizons. Every expectation is 0, so the rows may as well be empty.
+            no_entries = np.zeros_like(layout.first_stage.first_entry)
+            layout = layout._replace(
+                first_stage=layout.first_stage._replace(first_entry=no_entries)
+            )
 
         def run(begin: int, end: int) -> float:
             own = tables._replace(sizes=np.zeros(1))
-            kernel(self._layout, policy, self._work, own, _Part(step, step + 1, begin, end))
+            kernel(layout, policy, self._work, own, _Part(step, step + 1, begin, end))
             return float(own.sizes[0])
 
         sizes = share(run, self._model.first_pair, self._entries, self._threads)
@@ -221,7 +228,7 @@ def _best_of(layout: StepLayout, work: _Work, begin: int, end: int) -> tuple[flo
         to_beat = raised_if_greater(q, to_beat, to_beat, q + work.tie * q_size)
     if is_unknown:
         return np.nan, 0.0, -1
-    size = max(abs(chosen_q), abs(chosen_q - work.payoffs[chosen]))
+    size = max(abs(chosen_q), abs(chosen_q - work.payoffs[np.uint32(chosen)]))
     return best, size, chosen  # type: ignore[return-value]
 
 

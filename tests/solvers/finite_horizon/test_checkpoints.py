@@ -156,3 +156,11 @@ def test_only_what_needs_all_steps_is_limited():
     for needs_all in (solution.to_pandas, lambda: mdpdsl.solve(model, method="pi")):
         with pytest.raises(mdpdsl.LimitError, match="all steps at once"):
             needs_all()
+
+
+@pytest.mark.parametrize("final_reward", ["stock * stock / 40", "0"])
+def test_threads_that_share_each_step_find_the_same_tables(final_reward, monkeypatch):
+    monkeypatch.setattr("mdpdsl.system.threads._WORK_PER_THREAD", 10)
+    model = mdpdsl.loads(QUEUE.replace("stock * stock / 40", final_reward))
+    for alone, shared in zip(backward_pass(model), backward_pass(model, threads=3), strict=True):
+        assert np.array_equal(alone, shared, equal_nan=True)
