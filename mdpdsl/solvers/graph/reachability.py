@@ -72,7 +72,7 @@ def reachable_from(graph: TransitionGraph, sources: Flags) -> Flags:
 
 def can_reach(graph: TransitionGraph, goal: Flags, allowed: Flags | None = None) -> Attractor:
     """Where some policy reaches the goal with positive probability."""
-    depth = np.subtract(goal, 1, dtype=np.int32)
+    depth = np.subtract(goal, 1, dtype=np.int32)  # 0 in the goal, and elsewhere -1.
     if goal.any() and not goal.all():
         if graph.has_backward or not (allowed is None or allowed.all()):
             _grow(graph.backward, depth, graph.pair_mask(allowed))

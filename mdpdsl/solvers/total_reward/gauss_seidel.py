@@ -122,7 +122,7 @@ def _route_by_depth(problem: Problem, labels: Integers, depth: Integers) -> Rout
     layer += offsets(highest + 1)[labels]
     first, order = grouped(layer)
 
-    # A terminal node is a layer by itself.
+    # Leave out the terminal nodes, each of which is a component and so a layer by itself.
     sizes = np.diff(first)
     sizes[layer[~problem.nonterminal]] = 0
     return Route.of(problem, order, offsets(sizes[sizes > 0]), labels)

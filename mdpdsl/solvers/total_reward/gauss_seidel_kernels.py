@@ -78,7 +78,10 @@ class Route:
 
     @classmethod
     def of(cls, problem: Problem, order: Integers, first: Integers, labels: Integers) -> "Route":
-        """`order` has all nodes, `first` counts the nonterminal ones, and `labels` is by node."""
+        """The nonterminal nodes of `order`, in layers that start at the places `first`.
+
+        `labels` are the nodes' strong components.
+        """
         slot_counts = np.diff(problem.first_pair) + 1
         entry_counts = np.diff(problem.first_entry[problem.first_pair])
         layout = Layout.of(order, problem.nonterminal, slot_counts, entry_counts)

@@ -99,6 +99,13 @@ def test_reaching_node_zero(nodes):
     assert all(0 in chain[later] for node in members(sure.reached) for later in chain[node])
 
 
+def test_an_end_component_is_lost_if_its_only_exit_is_risky():
+    """Node 2 may wait for ever, or gamble between the goal and a trap."""
+    graph = graph_of([[], [], [[2], [0, 1]], [[0], [2]]])
+    sure = reachability.surely_reach(graph, np.arange(4) == 0)
+    assert members(sure.attractor.reached) == {0, 3}
+
+
 def test_a_chain_of_small_components_takes_a_few_passes(monkeypatch):
     """Each link is a cycle of two, and becomes a component only once the one below it has."""
     nodes = [[[1]], [[0]]]
