@@ -81,7 +81,9 @@ class Certifier:
         answer = check_span(problem, values, proposal.step)
         # On a small model an exact finish is cheap, and lets every method see the same ties.
         wants_exact_finish = problem.is_small and not proposal.is_exact
-        if self._meets_tol_outright(answer) and not wants_exact_finish:
+        # A method that has converged and yet misses `tol` was stopped by rounding.
+        is_at_limit = proposal.converged and self._needs_no_refining(answer)
+        if (is_at_limit or self._meets_tol_outright(answer)) and not wants_exact_finish:
             return answer
         is_uninformative = not problem.is_small and answer.bound > np.ptp(values[: problem.ended])
         del answer

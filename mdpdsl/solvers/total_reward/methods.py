@@ -232,9 +232,11 @@ class _Auto(_PolicyIteration):
         self._previous_span = span
         if may_try_region and (region := self._unsettled_region(values, step)):
             self._span_at_last_region = span
-            values = step.values.copy()
-            solve_region(region, values, step.pairs.copy(), _EVALUATION_SHARE * goal)
-            return values
+            improved = step.values.copy()
+            solve_region(region, improved, step.pairs.copy(), _EVALUATION_SHARE * goal)
+            # If it fell, the usual change was misjudged, and the rest would now look too good.
+            if improved[region.nodes].sum() >= step.values[region.nodes].sum():
+                return improved
         if self._sweeps.is_worthwhile:
             return self._sweeps.run_round(values, step, span, goal)
         return super().advance(values, step, goal)
