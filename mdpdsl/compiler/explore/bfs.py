@@ -38,7 +38,8 @@ _LEAST_GROWTH = 20  # at least this many times the work so far ahead of it.
 # instructions. Less makes mid-size models wait for LLVM, and more interprets large ones for longer.
 _WORK_TO_GENERATE = 40_000_000
 _WORK_PER_INSTRUCTION = 160_000
-_SHARE_TO_JUDGE_BY = 0.1  # Of that work, which is done before the rest is guessed.
+_SHARE_TO_JUDGE_BY = 0.03  # Of that work, which is done before the rest is guessed.
+_SHRUNK = 0.9  # Of its longest. A queue wavers a little while the search still spreads.
 _MOST_GENERATED = 5000  # Instructions. Compiling more would hold up Ctrl-C for seconds.
 
 
@@ -74,6 +75,7 @@ class Search:
         self._generating: Future[GeneratedCode] | None = None
         self._generated: GeneratedCode | None = None
         self._domain_sizes = sorted(len(slot.variable.values) for slot in frame.slots)
+        self._longest_queue = 0
         self._fuel_spent = 0
         self._is_compiled = False
 
@@ -179,13 +181,20 @@ class Search:
                 self._generating = ThreadGroup(2).offer(partial(self.generate, self.routine))
 
     def _generating_pays(self) -> bool:
-        """Whether the whole search is likely to be long enough to repay compiling its routine."""
+        """Whether the rest of the search is likely to be long enough to repay compiling.
+
+        Until its queue begins to shrink, a search is taken to have as much again ahead of it.
+        """
         size = len(self.routine.code)
         cost = _WORK_TO_GENERATE + _WORK_PER_INSTRUCTION * size
         work = self.count(g.WORK)
+        begun = self.count(g.BEGUN)
+        queue = self.count(g.NODES) - begun
+        self._longest_queue = max(self._longest_queue, queue)
         if size > _MOST_GENERATED or work < _SHARE_TO_JUDGE_BY * cost:
             return False
-        return work * self._likely_nodes() > cost * self.count(g.BEGUN)
+        nodes_ahead = self._likely_nodes() - (begun if queue < _SHRUNK * self._longest_queue else 0)
+        return work * nodes_ahead > cost * begun
 
     def _likely_nodes(self) -> int:
         """The two largest domains are seldom declared much larger than is reached."""

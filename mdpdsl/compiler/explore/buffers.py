@@ -16,8 +16,8 @@ from mdpdsl.model.states import WORD_BITS
 # room costs nothing until it is used. Nodes get less, since their buckets spread over all of
 # theirs.
 _FIRST_SIZE = 4096
-_SIZES = (_FIRST_SIZE, 1 << 22, 1 << 24)
-_NODE_SIZES = (_FIRST_SIZE, 1 << 21)
+_SIZES = (_FIRST_SIZE, 1 << 22, 1 << 25)
+_NODE_SIZES = (_FIRST_SIZE, 1 << 21, 1 << 23)
 _LARGEST_INDEX = 2**31 - 2
 
 # A bucket for every possible key saves hashing, and is worth up to so many buckets for each key

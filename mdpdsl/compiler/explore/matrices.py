@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mdpdsl.compiler.codegen.state_layout import Frame
 from mdpdsl.compiler.explore import state_graph as g
 from mdpdsl.compiler.explore.bfs import Search
 from mdpdsl.compiler.vm import opcodes as op
@@ -166,13 +167,23 @@ def _sorted_nodes(search: Search) -> tuple[Integers, list[int], Integers]:
         keys = _sorted(keys[:, 0], search.threads)[:, None]
     else:
         keys = keys[np.lexsort(keys.T[::-1])]
-    stage_of_key = frame.stage_of(keys)
-    stages = [keys.compress(stage_of_key == stage, axis=0) for stage in range(frame.stage_count)]
+    stages = _by_stage(frame, keys)
     stage_starts = np.cumsum([0, *map(len, stages)]).tolist()
     nodes = np.empty(stage_starts[-1], np.int32)
     for own_keys, (begin, end) in zip(stages, pairwise(stage_starts), strict=True):
         look_up(search.key_table, own_keys, nodes[begin:end])
     return nodes, stage_starts, stages[0]
+
+
+def _by_stage(frame: Frame, keys: Integers) -> list[Integers]:
+    """Each stage's keys. Large temporary arrays would take longer than the rest."""
+    stages = np.empty(len(keys), np.min_scalar_type(-frame.stage_count - 1))
+    in_blocks(lambda part: np.copyto(stages[part], frame.stage_of(keys[part])), len(keys))
+    whole_keys = keys.view(f"V{keys.itemsize * frame.key_width}").ravel()
+    return [
+        whole_keys[stages == stage].view(np.int64).reshape(-1, frame.key_width)
+        for stage in range(frame.stage_count)
+    ]
 
 
 def _sorted(numbers: Integers, threads: int) -> Integers:
