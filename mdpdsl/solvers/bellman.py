@@ -32,6 +32,8 @@ _MANY_PAIRS = 8
 # rounding makes it switch back and forth. With more, it may stop above the noise.
 _SWITCH_MARGIN = 0.25
 
+_SAMPLING_STRIDE = 61  # It is prime, so as not to fall in step with the rows of a grid.
+
 
 class Backup(NamedTuple):
     """The result of applying T to values v."""
@@ -90,6 +92,18 @@ def backup(problem: Problem, values: Floats) -> Backup:
     changes = back_up_stage(0, problem.stage_ends[0], float(problem.discount))
     min_changes, max_changes = zip(*changes, strict=True)
     return Backup(result, pairs, float(min(min_changes)), float(max(max_changes)))
+
+
+def usual_change(problem: Problem, values: Floats, step: Backup) -> float:
+    """The part of a backup's changes that comes from all values being off by a constant.
+
+    It is estimated by the median of a sample. Terminal values leave no room for a constant.
+    """
+    if problem.can_terminate:
+        return 0.0
+    sample = slice(0, problem.ended, _SAMPLING_STRIDE)
+    changes = np.sort(step.values[sample] - values[sample])
+    return float(changes[len(changes) // 2])
 
 
 def bellman_residuals(

@@ -8,23 +8,25 @@ way. A method only proposes values. `certify.py` checks them, and improves them 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from mdpdsl.model.arrays import Floats, largest_magnitude
-from mdpdsl.solvers.bellman import Backup, backup
+from mdpdsl.solvers.bellman import Backup, backup, usual_change
 from mdpdsl.solvers.certificates.span import change_range
 from mdpdsl.solvers.certificates.tolerance import allowed_error, rounding
 from mdpdsl.solvers.linear.evaluator import PolicyEvaluator
 from mdpdsl.solvers.linear.system import Unknowns
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.reduction.proper_policies import make_proper
-from mdpdsl.solvers.total_reward.modified_policy_iteration import AcceleratedSweeps
-from mdpdsl.solvers.total_reward.policy_backup import PolicyBackup, usual_change
 from mdpdsl.solvers.total_reward.policy_iteration import MAX_REGION_SHARE, solve_region
 from mdpdsl.solvers.total_reward.subproblem import Subproblem
 from mdpdsl.system import progress
+
+if TYPE_CHECKING:  # Small models need neither.
+    from mdpdsl.solvers.total_reward.modified_policy_iteration import AcceleratedSweeps
+    from mdpdsl.solvers.total_reward.policy_backup import PolicyBackup
 
 # How many iterations in a row may fail to halve the span. More lets a slow method finish by itself,
 # and keeps its user waiting for longer. Policy iteration always ends.
@@ -150,7 +152,9 @@ class _ModifiedPolicyIteration(_Method):
     """v <- Tv, and then a fixed number of backups of the policy that was greedy for v."""
 
     @cached_property
-    def _policy(self) -> PolicyBackup:
+    def _policy(self) -> "PolicyBackup":
+        from mdpdsl.solvers.total_reward.policy_backup import PolicyBackup
+
         return PolicyBackup(self.problem)
 
     def advance(self, values: Floats, step: Backup, goal: float) -> Floats:
@@ -214,7 +218,9 @@ class _Auto(_PolicyIteration):
         return self.problem.pair_count / self.problem.node_count / _MANY_PAIRS_PER_NODE
 
     @cached_property
-    def _sweeps(self) -> AcceleratedSweeps:
+    def _sweeps(self) -> "AcceleratedSweeps":
+        from mdpdsl.solvers.total_reward.modified_policy_iteration import AcceleratedSweeps
+
         return AcceleratedSweeps(self.problem, self._backup_cost)
 
     def initial_values(self) -> Floats:

@@ -20,7 +20,7 @@ from mdpdsl.jit.kernel import Kernel, inlined
 from mdpdsl.jit.lanes import LANES, add_product, broadcast, gather, load, raise_to, store, subtract
 from mdpdsl.jit.lockstep import Claims, all_finish, claim, finish, in_lockstep, no_claims
 from mdpdsl.model.arrays import Floats, Integers
-from mdpdsl.solvers.bellman import Backup
+from mdpdsl.solvers.bellman import Backup, usual_change
 from mdpdsl.solvers.certificates.span import change_range
 from mdpdsl.solvers.graph.transition_graph import Unsigned
 from mdpdsl.solvers.problem import Discounting, Problem, ProblemArrays
@@ -28,7 +28,6 @@ from mdpdsl.system.threads import in_blocks, share, worthwhile
 
 Singles = NDArray[np.float32]
 
-_SAMPLING_STRIDE = 61  # It is prime, so as not to fall in step with the rows of a grid.
 _SWEEPS_PER_WAKING = 4  # About how many share the cost of waking a thread.
 _NOISE = 1e-5  # A span that stops falling below this share of the first is taken to be rounding.
 
@@ -59,18 +58,6 @@ class _Plan(NamedTuple):
     enough: float
 
 
-def usual_change(problem: Problem, values: Floats, step: Backup) -> float:
-    """The part of a backup's changes that comes from all values being off by a constant.
-
-    It is estimated by the median of a sample. Terminal values leave no room for a constant.
-    """
-    if problem.can_terminate:
-        return 0.0
-    sample = slice(0, problem.ended, _SAMPLING_STRIDE)
-    changes = np.sort(step.values[sample] - values[sample])
-    return float(changes[len(changes) // 2])
-
-
 class PolicyBackup:
     """Applies the operator of the policy that it was last started with."""
 
@@ -95,7 +82,7 @@ class PolicyBackup:
         self._states = slice(offset, offset + problem.ended)
         self._work = int(first_cell[-1]) + problem.node_count
         self._cuts = _cuts(problem, self._rows)
-        self._vectors = list(np.empty((2, len(longest)), np.float32))  # The current one first.
+        self._vectors = list(np.zeros((2, len(longest)), np.float32))  # The current one first.
 
         # The correction is `_level + _unit * corrections`, which keeps the last of those near 1.
         self._start_values = problem.terminal_values
