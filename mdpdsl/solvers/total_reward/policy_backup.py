@@ -7,7 +7,7 @@ It works on the *correction* d to the values u for which the policy was greedy:
 A few digits of that are enough, since the next full backup finds what is missing (iterative
 refinement). So it is held in 32-bit floats, and so is a compact copy of the policy's rows. In that
 copy the rows of `LANES` consecutive nodes, a *slice*, are padded to one length and interleaved, to
-suit vector registers.
+suit vector registers. A row that is far longer than the others in its slice has a separate *tail*.
 """
 
 from functools import partial, reduce
@@ -29,6 +29,7 @@ from mdpdsl.system.threads import in_blocks, share, worthwhile
 Singles = NDArray[np.float32]
 
 _SWEEPS_PER_WAKING = 4  # About how many share the cost of waking a thread.
+_MOST_PADDING = 2  # Cells for each entry. With fewer, more entries are added one by one, in tails.
 _NOISE = 1e-5  # A span that stops falling below this share of the first is taken to be rounding.
 
 
@@ -42,10 +43,12 @@ class _PolicyRows(NamedTuple):
     pairs: Integers  # (nodes,): the pair whose row is held, or -1
     lengths: Integers  # (nodes,): of that row
     first_cell: Integers  # (slices + 1,)
-    end_cell: Integers  # (slices,): where the longest row that is held ends
+    end_cell: Integers  # (slices,): where the longest row that is held ends, less any tail
+    first_tail_cell: Integers  # (places + 1,): after all the slices. Empty if there are no tails.
     columns: Unsigned  # (cells,): nodes
     weights: Singles  # (cells,): discounted probabilities, and 0 as padding
     residuals: Singles  # (places,): Tu - u. NaN where there is no value, to keep it out of spans.
+    constants: Singles  # (places,): those plus the tails' sums. With no tails, the same array.
 
 
 class _Plan(NamedTuple):
@@ -65,22 +68,25 @@ class PolicyBackup:
         self._problem = problem
         offset = -problem.stage_ends[0] % LANES
         longest = np.pad(problem.longest_rows, (offset, -(offset + problem.node_count) % LANES))
-        widths = reduce(np.maximum, longest.reshape(-1, LANES).T)
-        first_cell = np.append(0, np.cumsum(widths, dtype=np.int64) * LANES)
+        first_cell, first_tail_cell = _lay_out(longest)
+        cells = int(first_tail_cell[-1] if len(first_tail_cell) else first_cell[-1])
+        residuals = np.zeros(len(longest), np.float32)
+        residuals[:offset] = np.nan
+        residuals[offset + problem.ended] = 0.0 if problem.can_terminate else np.nan
         self._rows = _PolicyRows(
             offset=offset,
             pairs=np.full(problem.node_count, -1, np.int32),
             lengths=np.zeros(problem.node_count, np.int32),
             first_cell=first_cell,
             end_cell=first_cell[:-1].copy(),
-            columns=np.zeros(first_cell[-1], np.uint32),
-            weights=np.zeros(first_cell[-1], np.float32),
-            residuals=np.zeros(len(longest), np.float32),
+            first_tail_cell=first_tail_cell,
+            columns=np.zeros(cells, np.uint32),
+            weights=np.zeros(cells, np.float32),
+            residuals=residuals,
+            constants=np.empty_like(residuals) if len(first_tail_cell) else residuals,
         )
-        self._rows.residuals[:offset] = np.nan
-        self._rows.residuals[offset + problem.ended] = 0.0 if problem.can_terminate else np.nan
         self._states = slice(offset, offset + problem.ended)
-        self._work = int(first_cell[-1]) + problem.node_count
+        self._work = cells + problem.node_count
         self._cuts = _cuts(problem, self._rows)
         self._vectors = list(np.zeros((2, len(longest)), np.float32))  # The current one first.
 
@@ -157,12 +163,28 @@ class PolicyBackup:
         return values
 
 
+def _lay_out(longest: Integers) -> tuple[Integers, Integers]:
+    """`first_cell` and `first_tail_cell`, given the longest row at each place."""
+    lanes = longest.reshape(-1, LANES).T
+    widths = reduce(np.maximum, lanes)
+    has_tails = LANES * int(widths.sum()) > _MOST_PADDING * int(longest.sum())
+    if has_tails:
+        widths = np.minimum(widths, _MOST_PADDING * reduce(np.add, lanes) // LANES)
+    first_cell = np.append(0, np.cumsum(widths, dtype=np.int64) * LANES)
+    if not has_tails:
+        return first_cell, first_cell[:0]
+    tails = np.maximum(longest - widths.repeat(LANES), 0)
+    return first_cell, np.cumsum(np.append(first_cell[-1], tails))
+
+
 def _cuts(problem: Problem, rows: _PolicyRows) -> Integers:
     """For each stage, in the order of a backup, the slices at which the threads' parts start.
 
     A slice that two later stages share is computed with each, and is right the second time.
     """
     work = rows.first_cell + LANES * np.arange(len(rows.first_cell))
+    if len(rows.first_tail_cell):
+        work += rows.first_tail_cell[::LANES] - rows.first_tail_cell[0]
     threads = worthwhile(problem.threads, _SWEEPS_PER_WAKING * int(work[-1]))
     cuts = []
     for begin, end in [*problem.later_stages, (0, problem.stage_ends[0])]:
@@ -192,30 +214,37 @@ def _copy_changed_rows(
         ):
             if pairs[node] != rows.pairs[node] and pairs[node] >= 0:
                 discount = discounting.discount if node < discounting.end else 1.0
-                cell = first_cell + np.int64(node) - first_node
-                _copy_row(problem, np.uint32(pairs[node]), discount, rows, node, np.uint64(cell))
+                _copy_row(problem, np.uint32(pairs[node]), discount, rows, node)
                 changed += 1
             longest = max(longest, int(rows.lengths[node]))
-        rows.end_cell[part] = first_cell + longest * LANES
+        rows.end_cell[part] = min(first_cell + longest * LANES, rows.first_cell[part + 1])
     return changed
 
 
 @inlined
 def _copy_row(
-    problem: ProblemArrays, pair: Any, discount: float, rows: _PolicyRows, node: Any, cell: Any
+    problem: ProblemArrays, pair: Any, discount: float, rows: _PolicyRows, node: Any
 ) -> None:
-    """Write the pair's row over the node's last one, which starts at `cell`."""
+    """Write the pair's row over the node's last one, and clear what is left of that."""
+    place = np.uint32(node + rows.offset)
+    part = np.uint32(place // LANES)
+    cell = np.uint64(rows.first_cell[part] + place % LANES)
+    end_of_slice = np.uint64(rows.first_cell[part + 1])
+    stride = np.uint64(LANES)
     entry = problem.first_entry[pair]
     end = problem.first_entry[np.uint32(pair + 1)]
     length = np.int32(end - entry)
-    while entry < end:
-        rows.columns[cell] = problem.columns[entry]
-        rows.weights[cell] = discount * problem.probabilities[entry]
+    for _ in range(max(length, rows.lengths[node])):
+        if cell >= end_of_slice and stride > 1:
+            cell = np.uint64(rows.first_tail_cell[place])
+            stride = np.uint64(1)
+        if entry < end:
+            rows.columns[cell] = problem.columns[entry]
+            rows.weights[cell] = discount * problem.probabilities[entry]
+        else:
+            rows.weights[cell] = 0.0
         entry = np.uint32(entry + 1)
-        cell += np.uint64(LANES)
-    for _ in range(rows.lengths[node] - length):
-        rows.weights[cell] = 0.0
-        cell += np.uint64(LANES)
+        cell += stride
     rows.pairs[node] = pair
     rows.lengths[node] = length
 
@@ -233,6 +262,8 @@ def _sweep(rows: _PolicyRows, plan: _Plan, current: Singles, spare: Singles, thr
                 part = (thread + turn) % threads
                 if claim(claims, part):
                     begin, end = plan.cuts[stage, part], plan.cuts[stage, part + 1]
+                    if len(rows.first_tail_cell):
+                        _add_tails(rows, begin, end, current)
                     _back_up_slices(rows, begin, end, current, result, plan.extremes[sweep, part])
                     finish(claims, part)
             if not all_finish(claims, len(rows.columns) // threads):
@@ -254,7 +285,7 @@ def _back_up_slices(
     of_node = current[rows.offset :]
     rises = falls = broadcast(np.float32(-np.inf))
     for part in range(np.uint32(begin), np.uint32(end)):
-        total = load(rows.residuals, part * LANES)
+        total = load(rows.constants, part * LANES)
         cell = rows.first_cell[part]
         while cell < rows.end_cell[part]:
             successors = gather(of_node, rows.columns, cell)
@@ -266,6 +297,19 @@ def _back_up_slices(
         falls = raise_to(falls, subtract(before, total))
     store(extremes, 0, rises)
     store(extremes, LANES, falls)
+
+
+@inlined
+def _add_tails(rows: _PolicyRows, begin: int, end: int, current: Singles) -> None:
+    """Fill in `rows.constants` for these slices."""
+    of_node = current[rows.offset :]
+    for place in range(np.uint32(begin * LANES), np.uint32(end * LANES)):
+        total = rows.residuals[place]
+        cell = np.uint64(rows.first_tail_cell[place])
+        while cell < np.uint64(rows.first_tail_cell[place + 1]):
+            total += rows.weights[cell] * of_node[rows.columns[cell]]
+            cell += np.uint64(1)
+        rows.constants[place] = total
 
 
 @inlined

@@ -25,7 +25,7 @@ def test_a_state_that_all_others_lead_to_causes_no_fill(monkeypatch):
         return factors
 
     monkeypatch.setattr(IncompleteLU, "of", recording)
-    solution = mdpdsl.solve(mdpdsl.loads(WEAR))
+    solution = mdpdsl.solve(mdpdsl.loads(WEAR), method="pi")
     assert solution.certified and sizes and max(sizes) < 3
     short = mdpdsl.solve(mdpdsl.loads(WEAR, params={"most": 200}))
     assert solution.values[:200] == approx(short.values[:200], abs=1e-6)

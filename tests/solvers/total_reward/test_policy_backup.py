@@ -16,7 +16,8 @@ from mdpdsl.system import threads
 
 
 def ragged_stage(random, height, width, spare_columns):
-    lengths = random.integers(1, 5, height)
+    lengths = random.integers(1, 4, height)
+    lengths[::26] = width  # Rows with tails.
     first_entry = np.append(0, np.cumsum(lengths)).astype(np.int32)
     columns = np.concatenate([random.choice(width, each, replace=False) for each in lengths])
     weights = np.concatenate([random.dirichlet(np.ones(each)) for each in lengths])
@@ -46,6 +47,7 @@ def test_sweeps_agree_with_scipy_on_any_number_of_threads(
     for count in (1, 3):
         problem = Problem.of(model, count)
         policy = PolicyBackup(problem)
+        assert len(policy._rows.first_tail_cell) or states != 40
         for seed in range(3):  # Each policy's rows overwrite the last one's.
             values = np.zeros(problem.node_count)
             values[:states] = 100 + 5 * np.random.default_rng(seed).random(states)
