@@ -63,12 +63,9 @@ class Runs(NamedTuple):
 
     def gather_gains(self, gains: Floats, count: int) -> list[Floats]:
         """Each channel of (channels, items), of which the first `count` items are in use."""
-        return [  # Zeros that are never written take no memory.
-            self.gather(channel)
-            if channel[:count].view(np.int64).any()
-            else np.zeros(self.first[-1])
-            for channel in gains
-        ]
+        total = self.first[-1]
+        # Zeros that are never written take no memory.
+        return [self.gather(each) if each[:count].any() else np.zeros(total) for each in gains]
 
 
 class Matrices(NamedTuple):
@@ -166,7 +163,7 @@ def _sorted_nodes(search: Search) -> tuple[Integers, list[int], Integers]:
     if frame.key_width == 1:
         keys = _sorted(keys[:, 0], search.threads)[:, None]
     else:
-        keys = keys[np.lexsort(keys.T[::-1])]
+        keys = keys.take(np.lexsort(keys.T[::-1]), axis=0)
     stages = _by_stage(frame, keys)
     stage_starts = np.cumsum([0, *map(len, stages)]).tolist()
     nodes = np.empty(stage_starts[-1], np.int32)

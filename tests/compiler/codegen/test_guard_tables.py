@@ -42,3 +42,25 @@ def test_a_guard_that_faults_before_it_fails_is_not_sieved_away():
     guards = ["b == 1", "b == 2", "c == 5", "1 / b > 0 and b == 1"]
     with pytest.raises(mdpdsl.ModelError, match="zero"):
         mdpdsl.loads(HEAD + "".join(f"action g{k} when {g} {{ }}\n" for k, g in enumerate(guards)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_exactly_the_options_whose_conditions_hold_are_available(seed):
+    """Thirty actions have more options than one sieve holds."""
+    rng = random.Random(seed)
+    actions = [[condition(rng, 1) for _ in range(4)] for _ in range(30)]
+    lines = [
+        f"action g{k}(n : [i for i in 0..2 if (({p}) if i == 0 else ({q}) if i == 1 else ({r}))]) "
+        f"when {guard} {{ reward n + a + b }}"
+        for k, (p, q, r, guard) in enumerate(actions)
+    ]
+    model = mdpdsl.loads(HEAD + "\n".join(lines))
+    for state, (first, last) in zip(model.states, pairwise(model.first_pair), strict=True):
+        expected = [
+            (f"g{k}({n})", n + state["a"] + state["b"])
+            for k, (*options, guard) in enumerate(actions)
+            for n, option in enumerate(options)
+            if eval(f"({option}) and ({guard})", {}, state)
+        ]
+        names = [str(model.actions[action]) for action in model.pair_action[first + 1 : last]]
+        assert list(zip(names, model.rewards[first + 1 : last], strict=True)) == expected

@@ -53,7 +53,9 @@ def cut_up(request, monkeypatch):
         threads, short, long = request.param
         bfs.explore.compiled()
         monkeypatch.setattr(bfs, "usable_cores", lambda: range(threads))
-        for name, value in {"LEAST_WORK": 30, "_SHORT_LOG": short, "_LONG_LOG": long}.items():
+        monkeypatch.setattr(bfs, "_FUEL_COMPILED", 20_000)  # Helpers join only after a pause.
+        sizes = {"LEAST_WORK": 30, "_MOST_WORK": 300, "_SHORT_LOG": short, "_LONG_LOG": long}
+        for name, value in sizes.items():
             monkeypatch.setattr(workers, name, value)
 
     return apply
@@ -226,4 +228,15 @@ def test_uneven_work_is_shared_out_again_to_the_same_machines(jump, cut_up, monk
     monkeypatch.setattr(workers, "Machine", lambda *given: made.append(1) or memory.Machine(*given))
     model = mdpdsl.loads(source)
     assert not model.warnings and len(made) <= 8
+    assert (len(made) > 1) == (len(bfs.usable_cores()) > 1)
     assert all(map(np.array_equal, arrays(model), expected))
+
+
+def test_many_threads_on_the_smallest_jobs_lose_none(monkeypatch):
+    source = mdpdsl.example("grid")
+    expected = arrays(mdpdsl.loads(source, params={"n": 150}))
+    monkeypatch.setattr(bfs, "usable_cores", lambda: range(4))
+    monkeypatch.setattr(bfs, "_FUEL_COMPILED", 100_000)
+    monkeypatch.setattr(workers, "LEAST_WORK", 1)
+    monkeypatch.setattr(workers, "_MOST_WORK", 100)
+    assert all(map(np.array_equal, arrays(mdpdsl.loads(source, params={"n": 150})), expected))
