@@ -38,6 +38,10 @@ _MAX_SLOW_ROUNDS = 2
 
 _RATE_ROUNDING = 1e-5  # A rate this near the discount is the discount.
 
+# A plateau holds this share of a sample of the states. With less, a coarse slope passes for one.
+_PLATEAU_SHARE = 1 / 16
+_SAMPLE_SIZE = 1000
+
 
 class AcceleratedSweeps:
     """The evaluation step of modified policy iteration, which also judges its own progress."""
@@ -103,4 +107,11 @@ class AcceleratedSweeps:
         by_discount_alone = spans[0] * discount ** (len(spans) - 1)
         if spans[-1] < by_discount_alone * (1 - _RATE_ROUNDING):
             return False
-        return spans[0] * discount**_AFFORDABLE_UNMIXED_SWEEPS > goal
+        return spans[0] * discount**_AFFORDABLE_UNMIXED_SWEEPS > goal and self._has_plateau()
+
+    def _has_plateau(self) -> bool:
+        """Whether many states have risen alike. A long, even slope is left to the extrapolation."""
+        corrections = self._policy.corrections
+        sample = np.sort(corrections[:: len(corrections) // _SAMPLE_SIZE + 1])
+        width = max(int(_PLATEAU_SHARE * len(sample)), 1)
+        return bool((sample[width:] - sample[:-width]).min(initial=np.inf) <= _RATE_ROUNDING)

@@ -162,6 +162,12 @@ def test_the_work_that_a_strategy_saves(strategy):
     assert not {kind: counts[kind] for kind, limit in limits.items() if counts[kind] > limit}
 
 
+def test_extrapolation_solves_a_slope_that_does_not_mix():
+    place = np.arange(2000)
+    model = build(place[:, None, None], 1.0, -0.01 * place[:, None], Objective(discount=0.999))
+    assert work_to_solve(model)["passes"] == 0
+
+
 def test_capping_certifies_a_lake_where_success_is_almost_sure():
     assert solve(lake(80, hole_share=0.07, seed=3)).certified
 
