@@ -54,8 +54,10 @@ def on_terminal(*arguments, **options):
 
 
 @pytest.mark.parametrize("model", ["corridor.mdp", "grid.mdp"])
-def test_a_small_model_loads_nothing_heavy(model):
-    status, _, err = finish(start(model, environment={"PYTHONPROFILEIMPORTTIME": "1"}))
+def test_a_small_model_loads_nothing_heavy(model, tmp_path):
+    # The cache is empty, since kernels that are in it may be worth loading.
+    environment = {"PYTHONPROFILEIMPORTTIME": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    status, _, err = finish(start(model, environment=environment))
     loaded = {line.split("|")[-1].strip() for line in err.decode().splitlines()}
     heavy = {"llvmlite", "scipy", "cvxpy", "pandas", "duckdb", "networkx", "rich", "matplotlib"}
     assert status == 0 and "numpy" in loaded

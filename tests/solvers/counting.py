@@ -9,9 +9,10 @@ from mdpdsl import solve
 from mdpdsl.solvers.linear import ordering, policy_system
 from mdpdsl.solvers.linear.evaluator import PolicyEvaluator
 from mdpdsl.solvers.linear.ilu import IncompleteLU
-from mdpdsl.solvers.total_reward import gauss_seidel_kernels, methods
-from mdpdsl.solvers.total_reward.gauss_seidel import SweepSchedule
-from mdpdsl.solvers.total_reward.policy_backup import PolicyBackup
+from mdpdsl.solvers.total_reward import methods
+from mdpdsl.solvers.total_reward.sweeping import gauss_seidel_kernels
+from mdpdsl.solvers.total_reward.sweeping.gauss_seidel import SweepSchedule
+from mdpdsl.solvers.total_reward.sweeping.policy_backup import PolicyBackup
 
 
 def once(_):

@@ -21,8 +21,8 @@ from mdpdsl.solvers.certificates.stopping import best_component
 from mdpdsl.solvers.certificates.tolerance import allowed_error
 from mdpdsl.solvers.linear.policy_system import FillLevel
 from mdpdsl.solvers.problem import Problem
-from mdpdsl.solvers.total_reward.gauss_seidel import SweepSchedule
 from mdpdsl.solvers.total_reward.solve import solve_total_reward
+from mdpdsl.solvers.total_reward.sweeping.gauss_seidel import SweepSchedule
 from mdpdsl.system.cores import usable_cores
 
 # A discount that stands in for none. Any nearer to 1, and rounding costs more rounds than it saves.

@@ -12,7 +12,7 @@ from mdpdsl.model.arrays import Floats
 from mdpdsl.model.factored.backup import Bellman, DecisionRule, Quantity
 from mdpdsl.model.factored.model import Factoring
 from mdpdsl.solvers.factored.stationary import DAMPING, StallDetector, StoppingRule, evaluate
-from mdpdsl.solvers.total_reward.anderson import AndersonMixing
+from mdpdsl.solvers.total_reward.sweeping.anderson import AndersonMixing
 from mdpdsl.system.threads import in_blocks
 
 # Where closed classes have different means, stop once a step changes this share of the tolerance.

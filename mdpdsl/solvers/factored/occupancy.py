@@ -11,7 +11,7 @@ import numpy as np
 from mdpdsl.model.arrays import Floats
 from mdpdsl.model.factored.backup import Bellman, DecisionRule
 from mdpdsl.solvers.factored.stationary import DAMPING, StallDetector
-from mdpdsl.solvers.total_reward.anderson import AndersonMixing
+from mdpdsl.solvers.total_reward.sweeping.anderson import AndersonMixing
 from mdpdsl.system.threads import in_blocks
 
 _PRECISION = 1e-9  # In total probability. As with a listed model, occupancies have no bound.

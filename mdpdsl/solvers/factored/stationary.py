@@ -13,7 +13,7 @@ import numpy as np
 from mdpdsl.model.arrays import Floats
 from mdpdsl.model.factored.backup import Bellman, DecisionRule
 from mdpdsl.solvers.certificates.one_backup import Arithmetic, Checked, check_backup
-from mdpdsl.solvers.total_reward.anderson import AndersonMixing
+from mdpdsl.solvers.total_reward.sweeping.anderson import AndersonMixing
 from mdpdsl.system import progress
 from mdpdsl.system.threads import in_blocks
 

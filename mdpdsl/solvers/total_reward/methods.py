@@ -25,8 +25,8 @@ from mdpdsl.solvers.total_reward.subproblem import Subproblem
 from mdpdsl.system import progress
 
 if TYPE_CHECKING:  # Small models need neither.
-    from mdpdsl.solvers.total_reward.modified_policy_iteration import AcceleratedSweeps
-    from mdpdsl.solvers.total_reward.policy_backup import PolicyBackup
+    from mdpdsl.solvers.total_reward.sweeping.modified_policy_iteration import AcceleratedSweeps
+    from mdpdsl.solvers.total_reward.sweeping.policy_backup import PolicyBackup
 
 # How many iterations in a row may fail to halve the span. More lets a slow method finish by itself,
 # and keeps its user waiting for longer. Policy iteration always ends.
@@ -153,7 +153,7 @@ class _ModifiedPolicyIteration(_Method):
 
     @cached_property
     def _policy(self) -> "PolicyBackup":
-        from mdpdsl.solvers.total_reward.policy_backup import PolicyBackup
+        from mdpdsl.solvers.total_reward.sweeping.policy_backup import PolicyBackup
 
         return PolicyBackup(self.problem)
 
@@ -219,7 +219,7 @@ class _Auto(_PolicyIteration):
 
     @cached_property
     def _sweeps(self) -> "AcceleratedSweeps":
-        from mdpdsl.solvers.total_reward.modified_policy_iteration import AcceleratedSweeps
+        from mdpdsl.solvers.total_reward.sweeping.modified_policy_iteration import AcceleratedSweeps
 
         return AcceleratedSweeps(self.problem, self._backup_cost)
 

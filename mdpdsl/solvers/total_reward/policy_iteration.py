@@ -24,8 +24,8 @@ from mdpdsl.solvers.linear.evaluator import PolicyEvaluator
 from mdpdsl.solvers.linear.policy_system import FillLevel
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.reduction.proper_policies import make_proper
-from mdpdsl.solvers.total_reward.gauss_seidel import SweepSchedule
 from mdpdsl.solvers.total_reward.subproblem import Subproblem
+from mdpdsl.solvers.total_reward.sweeping.gauss_seidel import SweepSchedule
 from mdpdsl.system import progress
 
 StoppingTest = Callable[[Floats, Residuals], tuple[Floats, Floats]]

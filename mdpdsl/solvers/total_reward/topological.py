@@ -22,7 +22,7 @@ from mdpdsl.solvers.certificates.tolerance import EPSILON
 from mdpdsl.solvers.graph.components import DepthFirstSearch
 from mdpdsl.solvers.problem import Problem, ProblemArrays
 from mdpdsl.solvers.total_reward.bracketing import LEAST_BONUS, mirrored
-from mdpdsl.solvers.total_reward.gauss_seidel import is_nearly_acyclic
+from mdpdsl.solvers.total_reward.sweeping.gauss_seidel import is_nearly_acyclic
 from mdpdsl.system import progress
 
 # A component of up to this many nodes is swept whatever its shape. In a larger one, the order of

@@ -21,7 +21,7 @@ from mdpdsl.solvers.graph.reachability import can_reach
 from mdpdsl.solvers.graph.transition_graph import grouped
 from mdpdsl.solvers.problem import Problem
 from mdpdsl.solvers.reduction.proper_policies import goal_directed_policy
-from mdpdsl.solvers.total_reward.gauss_seidel_kernels import Route, slide_window
+from mdpdsl.solvers.total_reward.sweeping.gauss_seidel_kernels import Route, slide_window
 from mdpdsl.system.threads import ahead, worthwhile
 
 # The window holds this share of the layers, within these limits. A wider one sweeps each node more

@@ -8,8 +8,8 @@ from benchmarks.contestants import our_model
 from mdpdsl.model.objective import Objective
 from mdpdsl.solvers.bellman import backup
 from mdpdsl.solvers.problem import Problem
-from mdpdsl.solvers.total_reward import gauss_seidel_kernels
-from mdpdsl.solvers.total_reward.gauss_seidel import SweepSchedule
+from mdpdsl.solvers.total_reward.sweeping import gauss_seidel_kernels
+from mdpdsl.solvers.total_reward.sweeping.gauss_seidel import SweepSchedule
 from mdpdsl.system import threads
 from tests.solvers.exact import in_three_stages
 from tests.solvers.shapes import build, garnet, grid

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdpdsl.solvers.total_reward.anderson import AndersonMixing
+from mdpdsl.solvers.total_reward.sweeping.anderson import AndersonMixing
 
 
 def test_extrapolation_cancels_three_slow_modes():

@@ -11,7 +11,7 @@ from mdpdsl.jit.lockstep import all_finish, claim, finish, no_claims
 from mdpdsl.model.transitions.stage import Stage
 from mdpdsl.solvers.bellman import backup
 from mdpdsl.solvers.problem import Problem
-from mdpdsl.solvers.total_reward.policy_backup import PolicyBackup
+from mdpdsl.solvers.total_reward.sweeping.policy_backup import PolicyBackup
 from mdpdsl.system import threads
 
 

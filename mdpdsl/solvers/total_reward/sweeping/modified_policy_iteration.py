@@ -10,8 +10,8 @@ import numpy as np
 from mdpdsl.model.arrays import Floats
 from mdpdsl.solvers.bellman import Backup
 from mdpdsl.solvers.problem import Problem
-from mdpdsl.solvers.total_reward.anderson import AndersonMixing
-from mdpdsl.solvers.total_reward.policy_backup import PolicyBackup
+from mdpdsl.solvers.total_reward.sweeping.anderson import AndersonMixing
+from mdpdsl.solvers.total_reward.sweeping.policy_backup import PolicyBackup
 
 # A round has up to so many blocks of sweeps, with an extrapolation after each. Longer blocks leave
 # fewer modes for it to cancel. More blocks save full backups, and may be spent on a poor policy.
