@@ -60,6 +60,11 @@ def compile_kernel(
     }
 
 
+# CPython frees a block of its stack whenever calls return from it, and Numba's deep recursion would
+# spend a sixth of its time on that. A large frame at the bottom makes one block hold all the rest.
+compile_kernel.__code__ = compile_kernel.__code__.replace(co_stacksize=1 << 15)
+
+
 def load_numba_functions() -> None:
     """Let code that is loaded from now on call Numba's own C functions."""
     cpu_target.target_context.refresh()
