@@ -19,7 +19,7 @@ from mdpdsl.solvers.graph.transition_graph import (
 )
 from mdpdsl.system.threads import in_blocks, share
 
-# Up to these sizes, dense elimination and uncompiled kernels finish before Numba would have loaded.
+# Up to these sizes, dense elimination and uncompiled kernels are too quick to wait for a compiler.
 # Elimination is cubic in the nodes, and a pass of an uncompiled kernel is linear in the work.
 _SMALL_STATES = 700
 _SMALL_NODES = 1500

@@ -28,7 +28,7 @@ from mdpdsl.system.threads import ThreadGroup
 _FUEL_UNCOMPILED = 1_500
 _FUEL_COMPILED = 2_000_000
 
-# In guessing the work ahead: too low a guess wastes time uncompiled, and too high loads Numba.
+# In guessing the work ahead: too low a guess wastes time uncompiled, and too high loads LLVM.
 _NODES_TO_JUDGE_BY = 8
 _PASSES_PER_INSTRUCTION = 3
 _MANY_COMBINATIONS = 2000  # A model with more is taken to have
@@ -202,7 +202,7 @@ class Search:
         return max(math.prod(self._domain_sizes[-2:]), found) if self.spreads else found
 
     def _work_ahead(self) -> float:
-        """A guess in passes of a plain loop, to decide whether loading Numba will pay."""
+        """A guess in passes of a plain loop, to decide whether machine code will pay."""
         found = self.count(g.NODES)
         begun = self.count(g.BEGUN)
         # The root's work, which can be most of it at first, goes with the nodes that it finds.
