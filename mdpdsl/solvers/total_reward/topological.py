@@ -104,7 +104,7 @@ def solve_in_order(problem: Problem, labels: Integers, values: Floats) -> Answer
 def _sweep_components(
     problem: ProblemArrays, labels: Integers, vectors: _Vectors, position: _Position
 ) -> tuple[int, int, int]:
-    """Go on for a while, or until the credit runs out. Returns the new position."""
+    """Sweep components for a while, or until the credit runs out. Returns the new position."""
     begin, end, credit = position
     backups_left = _ENTRIES_PER_CALL * len(labels) // (len(labels) + len(problem.columns))
     while begin < len(labels) and credit >= 0 and backups_left >= 0:
@@ -136,6 +136,7 @@ def _sweep_components(
 
 @inlined
 def _reads_a_change(problem: ProblemArrays, has_changed: Flags, begin: int, end: int) -> bool:
+    """Whether any of these nodes has a successor that has changed."""
     first_pair, first_entry, columns, _, _ = problem
     entry = first_entry[first_pair[begin]]
     stop = first_entry[first_pair[end]]
@@ -212,4 +213,5 @@ def _q_values(
 
 @inlined
 def _unit(size: float, terms: float) -> float:
+    """The most that rounding can misstate a sum of `terms` whose magnitudes add up to `size`."""
     return (terms + 4) * EPSILON * size + LEAST_BONUS

@@ -203,7 +203,7 @@ def _copy_changed_rows(
     begin: int,
     end: int,
 ) -> int:
-    """For these slices. Returns how many rows there were."""
+    """Copy the rows of the nodes in these slices whose pair has changed. Returns how many."""
     changed = 0
     for part in range(begin, end):
         first_node = part * LANES - rows.offset
@@ -251,7 +251,10 @@ def _copy_row(
 
 @Kernel
 def _sweep(rows: _PolicyRows, plan: _Plan, current: Singles, spare: Singles, thread: int) -> int:
-    """Returns how many sweeps there were, or 0 if this thread left before the end."""
+    """Do one thread's share of the planned sweeps, and any part that no other has claimed.
+
+    Returns how many sweeps there were, or 0 if this thread left before the end.
+    """
     stage_count = len(plan.cuts)
     threads = plan.claims.shape[1]
     for sweep in range(len(plan.spans)):
@@ -314,7 +317,7 @@ def _add_tails(rows: _PolicyRows, begin: int, end: int, current: Singles) -> Non
 
 @inlined
 def _span(extremes: Singles) -> float:
-    """From a row of extremes for each part."""
+    """The greatest change of a sweep less the least, from a row of extremes for each part."""
     rise = fall = -np.inf
     for part in range(len(extremes)):
         for lane in range(LANES):
